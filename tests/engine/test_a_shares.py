@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import plugfolio
-from plugfolio.engine.backtest import buy_and_hold, trade
+from plugfolio.engine.trading import buy_and_hold, trade
 from plugfolio_strategies.sign import Sign
 from plugfolio_strategies.top_k import TopK
 from tests.engine.markets import NAN, fills, market, run, targets

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import plugfolio
-from plugfolio.engine.backtest import buy_and_hold, trade
 from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import buy_and_hold, trade
 from plugfolio_strategies.equal_weight import EqualWeight
 from plugfolio_strategies.long_short import LongShort
 from plugfolio_strategies.optimised import Optimised

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import plugfolio
-from plugfolio.engine.backtest import buy_and_hold, next_orders
+from plugfolio.engine.trading import buy_and_hold, next_orders
 from plugfolio_strategies.top_k import TopK
 from tests.engine.markets import FREE, NAN, fills, market, noise, run, targets
 

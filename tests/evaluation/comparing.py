@@ -1,10 +1,10 @@
 """Evaluates given scores as a study would."""
 
 import plugfolio
-from plugfolio.engine.backtest import buy_and_hold
 from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.entry import BUY_AND_HOLD, Entry
+from plugfolio.engine.trading import buy_and_hold
 from plugfolio.evaluation.evaluate import evaluate
+from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 from plugfolio_strategies.top_k import TopK
 
@@ -18,8 +18,8 @@ def compared(
     for name, values in scores.items():
         signals = plugfolio.Signals.of(market, values)
         backtest = Replay(market, start, terms).backtest(strategy, params, signals)
-        entries[name] = Entry(backtest, signals, strategy, params, name)
-    entries[BUY_AND_HOLD] = Entry(buy_and_hold(market, start, terms))
+        entries[name] = ComparisonRow(backtest, signals, strategy, params, name)
+    entries[BUY_AND_HOLD] = ComparisonRow(buy_and_hold(market, start, terms))
     return evaluate(market, entries, start, terms, Statistics(**statistics), cache=cache, jobs=1)
 
 

@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import plugfolio
-from plugfolio.engine.backtest import buy_and_hold
 from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.trading import suspect_share
+from plugfolio.engine.trading import buy_and_hold
+from plugfolio.evaluation.turnover import suspect_share
 from plugfolio_strategies.top_k import TopK
 from tests.evaluation.comparing import compared, momentum
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import plugfolio
+from plugfolio.host.registry import Registry
 from plugfolio.plugins.plugin import build
-from plugfolio.plugins.registry import Registry
 
 GOOD = """
 from dataclasses import dataclass

@@ -3,7 +3,7 @@ import pytest
 
 from plugfolio import InputError, Result, compare
 from plugfolio.cli.compare import compare as compare_command
-from plugfolio.report.verdict import judge
+from plugfolio.evaluation.verdict import judge
 from tests.report.made_up import made_up
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from plugfolio import InputError, write_folder
-from plugfolio.report.files import check_folder
+from plugfolio.result.files import check_folder
 
 NAMES = ("a.csv", "b.csv", "run.json")
 

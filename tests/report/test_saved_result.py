@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from plugfolio import InputError, Result, write_csv
-from plugfolio.report.spreadsheet import read_csv
+from plugfolio.result.spreadsheet import read_csv
 from tests.report.made_up import AWKWARD, made_up
 
 

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from plugfolio.evaluation.verdict import judge
 from plugfolio.report.formats import chance
-from plugfolio.report.verdict import judge
 from tests.report.made_up import AWKWARD, made_up
 
 

@@ -11,8 +11,8 @@ from plugfolio.cli.samples import SURVIVORS, copy_sample_prices, render
 
 def demo(out: Out = Path("demo"), jobs: Jobs = None, no_cache: NoCache = False) -> None:
     """Compare the built-in models on 20 real US stocks, offline."""
-    from plugfolio.plugins.registry import Registry
-    from plugfolio.report.files import check_folder
+    from plugfolio.host.registry import Registry
+    from plugfolio.result.files import check_folder
     from plugfolio.study.comparison import compare_models
 
     check_folder(out)

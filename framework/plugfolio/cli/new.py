@@ -66,8 +66,8 @@ def _study(name: str, folder: Path, data: Path | None) -> None:
 
 
 def _plugin(kind: str, name: str, folder: Path, package: bool) -> None:
-    from plugfolio.plugins.hooks import HOOK_BY_KIND
-    from plugfolio.plugins.registry import Registry
+    from plugfolio.host.hooks import HOOK_BY_KIND
+    from plugfolio.host.registry import Registry
 
     full_kind, usage = _KINDS[kind]
     if any((e.kind, e.name) == (full_kind, name.casefold()) for e in Registry().entries):

@@ -13,7 +13,7 @@ from plugfolio.cli.options import opened
 from plugfolio.errors import InputError, suggest
 
 if TYPE_CHECKING:
-    from plugfolio.plugins.registry import Entry
+    from plugfolio.host.registry import Registration
 
 _HEADINGS = {
     "feature": "Features",
@@ -36,7 +36,7 @@ def plugins(
     ] = None,
 ) -> None:
     """List what is registered, by kind, with its origin."""
-    from plugfolio.plugins.registry import Registry
+    from plugfolio.host.registry import Registry
 
     registry = opened(study).registry if study else Registry(folder or ())
     for problem in () if study else registry.problems:
@@ -52,7 +52,7 @@ def plugins(
         _describe(entry)
 
 
-def _list(entries: list[Entry]) -> None:
+def _list(entries: list[Registration]) -> None:
     name_width = max((len(entry.name) for entry in entries), default=0)
     for kind, heading in _HEADINGS.items():
         typer.secho(heading, bold=True)
@@ -62,7 +62,7 @@ def _list(entries: list[Entry]) -> None:
             typer.echo(f"  {entry.name:{name_width}}  {entry.summary}{needs}  {origin}")
 
 
-def _describe(entry: Entry) -> None:
+def _describe(entry: Registration) -> None:
     target = entry.load()
     typer.secho(f"{entry.name} ({entry.kind}, from {entry.origin or 'its module'})", bold=True)
     typer.echo(inspect.cleandoc(target.__doc__ or entry.summary))

@@ -13,7 +13,7 @@ def run(
     no_cache: NoCache = False,
 ) -> None:
     """Compare a study's models with buy-and-hold."""
-    from plugfolio.report.files import check_folder
+    from plugfolio.result.files import check_folder
     from plugfolio.study.comparison import compare_models
 
     loaded = opened(study)

@@ -13,7 +13,7 @@ def sweep(
     no_cache: NoCache = False,
 ) -> None:
     """Try the grid in a study's [sweep] table, choosing only on the past."""
-    from plugfolio.report.files import check_folder
+    from plugfolio.result.files import check_folder
 
     loaded = opened(study)
     check_folder(out)

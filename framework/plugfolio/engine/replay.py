@@ -8,16 +8,16 @@ import numpy as np
 
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
-from plugfolio.engine import book
-from plugfolio.engine.account import Account
-from plugfolio.engine.ledger import Ledger
-from plugfolio.engine.loop import check_signals, run_backtrader
-from plugfolio.engine.outcome import Backtest
-from plugfolio.engine.params import check_params
-from plugfolio.engine.planner import Plan, Planner
-from plugfolio.engine.state import Book
-from plugfolio.engine.strategy import SignalStrategy
-from plugfolio.engine.venue import Venue
+from plugfolio.engine.adapter.loop import check_signals, run_backtrader
+from plugfolio.engine.adapter.params import check_params
+from plugfolio.engine.adapter.planner import Plan, Planner
+from plugfolio.engine.adapter.strategy import SignalStrategy
+from plugfolio.engine.core import accounting
+from plugfolio.engine.core.account import Account
+from plugfolio.engine.core.context import TradingContext
+from plugfolio.engine.core.ledger import Ledger
+from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.state import AccountState
 from plugfolio.walkforward.signals import Signals
 
 # A strategy that overrides one of these takes part in backtrader's loop.
@@ -35,7 +35,7 @@ class Replay:
     """
 
     def __init__(self, market: Market, start: int, account: Account) -> None:
-        self.venue = Venue(market, start, account)
+        self.context = TradingContext(market, start, account)
 
     def supports(self, strategy: type[bt.Strategy], params: Mapping[str, Any]) -> bool:
         """Whether the strategy only sets target weights, and so can skip backtrader's loop."""
@@ -47,21 +47,21 @@ class Replay:
         self, strategy: type[bt.Strategy], params: Mapping[str, Any], signals: Signals | None
     ) -> Floats:
         """The equity on each bar from the first decision day."""
-        venue = self.venue
-        account = venue.new_book()
+        context = self.context
+        account = context.new_book()
         if not (planned := self.plan(strategy, params, signals, account)):
-            return run_backtrader(Ledger(venue), strategy, params, signals).equity.to_numpy()
-        equity = np.empty(len(venue.market) - venue.start)
-        book.replay(venue.exchange, account, *planned[1], equity)
+            return run_backtrader(Ledger(context), strategy, params, signals).equity.to_numpy()
+        equity = np.empty(len(context.market) - context.start)
+        accounting.replay(context.exchange, account, *planned[1], equity)
         return equity
 
     def backtest(
         self, strategy: type[bt.Strategy], params: Mapping[str, Any], signals: Signals | None
-    ) -> Backtest:
+    ) -> BacktestData:
         """The whole record, with orders and holdings."""
-        ledger = Ledger(self.venue)
+        ledger = Ledger(self.context)
         if not (planned := self.plan(strategy, params, signals, ledger.book, strict=True)):
-            return run_backtrader(Ledger(self.venue), strategy, params, signals)
+            return run_backtrader(Ledger(self.context), strategy, params, signals)
         return follow(ledger, planned[1], planned[0].notes())
 
     def plan(
@@ -69,18 +69,18 @@ class Replay:
         strategy: type[bt.Strategy],
         params: Mapping[str, Any],
         signals: Signals | None,
-        account: Book,
+        account: AccountState,
         strict: bool = False,
     ) -> tuple[Planner, Plan] | None:
         """Every rebalance, with the exits written into `account`; None if it needs backtrader."""
         params = check_params(strategy, params)
-        check_signals(self.venue.market, signals)
+        check_signals(self.context.market, signals)
         if not self.supports(strategy, params):
             return None
         bare: Any = object.__new__(strategy)
         bare.p = bare.params = strategy.params()
         vars(bare.p).update(params)
-        planner = Planner(bare, self.venue, signals, account)
+        planner = Planner(bare, self.context, signals, account)
         try:
             return planner, planner.plan(strict)
         except (AttributeError, TypeError):
@@ -91,12 +91,12 @@ class Replay:
             del bare._planner
 
 
-def follow(ledger: Ledger, plan: Plan, notes: Iterable[str] = ()) -> Backtest:
+def follow(ledger: Ledger, plan: Plan, notes: Iterable[str] = ()) -> BacktestData:
     """Step a ledger through a plan, keeping the record that the compiled loop leaves out."""
     rows, weights, scores, slots = plan
     turns = {row: turn for turn, row in enumerate(rows.tolist())}
-    start = ledger.venue.start
-    for row in range(start, len(ledger.venue.market)):
+    start = ledger.context.start
+    for row in range(start, len(ledger.context.market)):
         if row > start:
             ledger.open(row)
         ledger.close(row)

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.data.market import Market
-from plugfolio.engine.account import Account
+from plugfolio.engine.core.account import Account
 from plugfolio.evaluation.bootstrap import FEWEST_BARS, intervals, lead_p_values
-from plugfolio.evaluation.entry import BENCHMARK, BUY_AND_HOLD, Entry
-from plugfolio.evaluation.findings import Findings
-from plugfolio.evaluation.judge import Judge
+from plugfolio.evaluation.evaluator import Evaluator
+from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of
+from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD, ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 from plugfolio.evaluation.significance import Moments, probabilistic_sharpe
 from plugfolio.evaluation.trials import Trials, count_trials
@@ -48,7 +48,7 @@ class Evaluation:
 
 def evaluate(
     market: Market,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, ComparisonRow],
     start: int,
     account: Account,
     statistics: Statistics,
@@ -65,7 +65,9 @@ def evaluate(
     baseline = entries[BUY_AND_HOLD].backtest
     year = baseline.periods_per_year
     memory, threads = Memory(cache), thread_count(jobs)
-    judge = Judge(market, start, account, statistics, seed, baseline.equity, year, memory, threads)
+    evaluator = Evaluator(
+        market, start, account, statistics, seed, baseline.equity, year, memory, threads
+    )
     equity = pd.DataFrame({name: entry.backtest.equity for name, entry in entries.items()})
     notes = []
     if market.benchmark is not None and np.isfinite(index := market.benchmark[start:]).all():
@@ -75,11 +77,11 @@ def evaluate(
 
     found, draws = {}, {}
     for name, curve in equity.items():
-        found[name], resampled = judge.curve(curve)
+        found[name], resampled = evaluator.curve(curve)
         if resampled is not None:
             draws[name] = resampled
         if name in entries:
-            found[name] |= judge.entry(entries[name])
+            found[name] |= evaluator.entry(entries[name])
     metrics = pd.DataFrame(
         [row.figures for row in found.values()], pd.Index(found, name="name"), COLUMNS, float
     )
@@ -92,7 +94,7 @@ def evaluate(
         for name, table in draws.items():
             if name != BUY_AND_HOLD:
                 table = table.assign(lead=arr[name] - arr[BUY_AND_HOLD])
-            found[name] |= Findings(tables={"intervals": intervals(metrics.loc[name], table)})
+            found[name] |= Measures(tables={"intervals": intervals(metrics.loc[name], table)})
     elif statistics.bootstrap:
         notes.append(f"There are no intervals: they need {FEWEST_BARS} returns.")
 
@@ -106,7 +108,7 @@ def evaluate(
         metrics.loc[name, ["dsr", "trials"]] = trials.deflated_sharpe(moments[name]), trials.count
 
     remarks = {name: row.notes for name, row in found.items()} | {"": [*notes, *trials.notes]}
-    return Evaluation(metrics, equity, _stacked(found) | {"health": judge.health}, remarks)
+    return Evaluation(metrics, equity, _stacked(found) | {"health": evaluator.health}, remarks)
 
 
 def thread_count(jobs: int | None) -> int:
@@ -120,7 +122,7 @@ def named_rows(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(filled, names=["name"]).reset_index("name").reset_index(drop=True)
 
 
-def _stacked(found: Mapping[str, Findings]) -> dict[str, pd.DataFrame]:
+def _stacked(found: Mapping[str, Measures]) -> dict[str, pd.DataFrame]:
     by_title: dict[str, dict[str, pd.DataFrame]] = defaultdict(dict)
     for name, row in found.items():
         for title, table in row.tables.items():

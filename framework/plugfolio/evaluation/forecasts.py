@@ -7,7 +7,7 @@ import pandas as pd
 
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.market import Market
-from plugfolio.evaluation.findings import Findings
+from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.significance import diebold_mariano, pesaran_timmermann
 from plugfolio.features.panel import Target
 from plugfolio.walkforward.signals import Signals
@@ -17,15 +17,15 @@ _QUANTILES = 5
 _FEWEST_SYMBOLS = 3
 
 
-def score_forecasts(market: Market, signals: Signals, start: int) -> Findings:
+def score_forecasts(market: Market, signals: Signals, start: int) -> Measures:
     """Judge the scores from row `start` on against the label that models are trained on."""
     scores = signals.scores[start:]
     labels = Target.of(market, signals.horizon, start).values[start:]
     scored = np.isfinite(scores)
     known = scored & np.isfinite(labels)
-    found = Findings({"coverage": scored.sum() / max(signals.eligible[start:].sum(), 1)})
+    found = Measures({"coverage": scored.sum() / max(signals.eligible[start:].sum(), 1)})
     if not known.any():
-        return found | Findings(notes=["No forecast has a known outcome, so none is scored."])
+        return found | Measures(notes=["No forecast has a known outcome, so none is scored."])
     # Many symbols are never members in the period, and would only slow what follows.
     ever = known.any(axis=0)
     known = known.compress(ever, axis=1)
@@ -40,11 +40,11 @@ def score_forecasts(market: Market, signals: Signals, start: int) -> Findings:
     return found
 
 
-def _directions(called_up: Bools, went_up: Bools, known: Bools, horizon: int) -> Findings:
+def _directions(called_up: Bools, went_up: Bools, known: Bools, horizon: int) -> Measures:
     calls, rises = called_up[known], went_up[known]
     called, rose, both = calls.mean(), rises.mean(), (calls & rises).mean()
     spread = math.sqrt(called * (1 - called) * rose * (1 - rose))
-    return Findings(
+    return Measures(
         {
             "accuracy": (calls == rises).mean(),
             "base_rate": max(rose, 1 - rose),
@@ -55,7 +55,7 @@ def _directions(called_up: Bools, went_up: Bools, known: Bools, horizon: int) ->
     )
 
 
-def _errors(forecasts: Floats, labels: Floats, known: Bools, horizon: int) -> Findings:
+def _errors(forecasts: Floats, labels: Floats, known: Bools, horizon: int) -> Measures:
     """Squared errors of the return, and percentage errors of the price that it implies."""
     dated = known.any(axis=1)
     saved_loss = np.nanmean((labels**2 - (labels - forecasts) ** 2)[dated], axis=1)
@@ -64,16 +64,16 @@ def _errors(forecasts: Floats, labels: Floats, known: Bools, horizon: int) -> Fi
     for suffix, error in {"": actual - forecasts[known], "_no_change": actual}.items():
         figures[f"mse{suffix}"] = float(np.mean(error**2))
         figures[f"mape{suffix}"] = np.mean(np.abs(error) / (1 + actual))
-    return Findings(figures)
+    return Measures(figures)
 
 
-def _orderings(scores: Floats, labels: Floats, known: Bools, dates: pd.DatetimeIndex) -> Findings:
+def _orderings(scores: Floats, labels: Floats, known: Bools, dates: pd.DatetimeIndex) -> Measures:
     """IC, rank IC and returns by quantile, on the dates when the scores told symbols apart."""
     counts = known.sum(axis=1)
     usable = (counts >= _FEWEST_SYMBOLS) & _varies(scores) & _varies(labels)
     if not usable.any():
         reason = f"IC is undefined: no date has {_FEWEST_SYMBOLS} symbols with differing scores."
-        return Findings(notes=[reason])
+        return Measures(notes=[reason])
     scores, labels, counts = scores[usable], labels[usable], counts[usable]
     ranks = _ranks(scores)
     daily = pd.DataFrame(
@@ -85,7 +85,7 @@ def _orderings(scores: Floats, labels: Floats, known: Bools, dates: pd.DatetimeI
     )
     quantiles = _quantile_returns((ranks - 0.5) / counts[:, None], labels)
     figures = {"ic": daily["ic"].mean(), "rank_ic": daily["rank_ic"].mean()}
-    return Findings(figures, {"ic": daily, "quantiles": quantiles})
+    return Measures(figures, {"ic": daily, "quantiles": quantiles})
 
 
 def _quantile_returns(percentiles: Floats, labels: Floats) -> pd.DataFrame:

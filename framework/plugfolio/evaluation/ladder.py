@@ -6,7 +6,7 @@ import numpy as np
 
 from plugfolio.arrays import Floats, carry_forward
 from plugfolio.data.market import Market
-from plugfolio.engine.account import Account
+from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.course import Course
 

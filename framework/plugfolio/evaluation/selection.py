@@ -5,13 +5,13 @@ from collections.abc import Mapping
 import numpy as np
 
 from plugfolio.arrays import Floats, Ints
-from plugfolio.engine.ledger import Ledger
-from plugfolio.engine.outcome import Backtest
+from plugfolio.engine.adapter.strategy import NO_LIMIT
+from plugfolio.engine.core.ledger import Ledger
+from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
-from plugfolio.engine.strategy import NO_LIMIT
 from plugfolio.evaluation.course import Course
 from plugfolio.evaluation.overfitting import sharpe_from
-from plugfolio.evaluation.trading import traded_values
+from plugfolio.evaluation.turnover import traded_values
 
 
 def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
@@ -27,15 +27,15 @@ def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
     return known, sharpe.argmax(axis=1)
 
 
-def follow_choices(replay: Replay, courses: Mapping[int, Course]) -> Backtest:
+def follow_choices(replay: Replay, courses: Mapping[int, Course]) -> BacktestData:
     """Trade each course from its row until the next, in one account that pays for each switch.
 
     The first row must be the replay's first decision day.
     """
-    venue, ledger = replay.venue, Ledger(replay.venue)
+    context, ledger = replay.context, Ledger(replay.context)
     course = None
-    for row in range(venue.start, len(venue.market)):
-        if row > venue.start:
+    for row in range(context.start, len(context.market)):
+        if row > context.start:
             ledger.open(row)
         ledger.close(row)
         if switches := row in courses and courses[row] is not course:
@@ -46,12 +46,12 @@ def follow_choices(replay: Replay, courses: Mapping[int, Course]) -> Backtest:
         if turn >= 0 and (switches or rows[turn] == row):
             ledger.rebalance(row, weights[turn], scores[turn], int(slots[turn]))
         elif switches:
-            in_cash = np.zeros(len(venue.market.symbols))
+            in_cash = np.zeros(len(context.market.symbols))
             ledger.rebalance(row, in_cash, in_cash, NO_LIMIT)
     return ledger.outcome()
 
 
-def switch_costs(backtest: Backtest, slippage_bps: float) -> Floats:
+def switch_costs(backtest: BacktestData, slippage_bps: float) -> Floats:
     """For each bar, the fees and slippage paid on the next one, as a fraction of equity."""
     orders, equity = backtest.orders, backtest.equity
     paid = orders["fee"] + traded_values(orders).abs() * slippage_bps / 1e4

@@ -16,7 +16,7 @@ _SLOW = 0.25
 _NORMAL = NormalDist()
 
 
-class Verdict(NamedTuple):
+class TestOutcome(NamedTuple):
     """A test's statistic, and the chance of one at least as high if there is no skill."""
 
     statistic: float = math.nan
@@ -65,7 +65,7 @@ def luckiest_sharpe(trials: int, variance: float) -> float:
     return math.sqrt(variance) * ((1 - np.euler_gamma) * near + np.euler_gamma * far)
 
 
-def diebold_mariano(saved_loss: Floats, horizon: int = 1) -> Verdict:
+def diebold_mariano(saved_loss: Floats, horizon: int = 1) -> TestOutcome:
     """Whether a forecast's loss is below its rival's, given their difference on each date.
 
     With the small-sample correction of Harvey, Leybourne and Newbold (1997).
@@ -74,14 +74,16 @@ def diebold_mariano(saved_loss: Floats, horizon: int = 1) -> Verdict:
 
     dates = len(saved_loss)
     if dates < _FEWEST_OUTCOMES * horizon or not np.ptp(saved_loss):
-        return Verdict()
+        return TestOutcome()
     variance = _variance_of_sum(saved_loss - saved_loss.mean(), horizon)
     correction = (dates + 1 - 2 * horizon + horizon * (horizon - 1) / dates) / dates
     statistic = saved_loss.sum() * math.sqrt(correction / variance)
-    return Verdict(float(statistic), float(stdtr(dates - 1, -statistic)))
+    return TestOutcome(float(statistic), float(stdtr(dates - 1, -statistic)))
 
 
-def pesaran_timmermann(called_up: Bools, went_up: Bools, known: Bools, horizon: int = 1) -> Verdict:
+def pesaran_timmermann(
+    called_up: Bools, went_up: Bools, known: Bools, horizon: int = 1
+) -> TestOutcome:
     """Whether directions were called better than by chance, over the `known` (dates, symbols).
 
     For independent calls this is the test of Pesaran and Timmermann (1992). Stocks move together
@@ -90,12 +92,12 @@ def pesaran_timmermann(called_up: Bools, went_up: Bools, known: Bools, horizon: 
     """
     dated = known.any(axis=1)
     if dated.sum() < _FEWEST_OUTCOMES * horizon:
-        return Verdict()
+        return TestOutcome()
     known, called_up, went_up = known[dated], (called_up & known)[dated], (went_up & known)[dated]
     counts, calls, rises = (cells.sum(axis=1) for cells in (known, called_up, went_up))
     called, rose = calls.sum() / counts.sum(), rises.sum() / counts.sum()
     if not (0 < called < 1 and 0 < rose < 1):
-        return Verdict()
+        return TestOutcome()
     surplus = calls - counts * called
     if slow := surplus[1:] @ surplus[:-1] > _SLOW * (surplus @ surplus):
         # Slow calls remember past returns, which the whole period's share of rises holds too, so a
@@ -109,9 +111,9 @@ def pesaran_timmermann(called_up: Bools, went_up: Bools, known: Bools, horizon: 
         independent = counts.sum() * called * (1 - called) * rose * (1 - rose)
         variance *= independent / np.vdot(agreement, agreement)
     if variance <= FLAT:
-        return Verdict()
+        return TestOutcome()
     statistic = float(by_date.sum() / math.sqrt(variance))
-    return Verdict(statistic, _NORMAL.cdf(-statistic))
+    return TestOutcome(statistic, _NORMAL.cdf(-statistic))
 
 
 def _variance_of_sum(terms: Floats, horizon: int) -> float:

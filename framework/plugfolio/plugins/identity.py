@@ -16,7 +16,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from plugfolio.plugins import folders, reads
+from plugfolio.host import folders, reads
 from plugfolio.plugins.plugin import Plugin
 
 _STARTED = time.time()

@@ -15,8 +15,8 @@ from typing import Any
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from plugfolio.errors import InputError, PluginError, suggest
+from plugfolio.host.registry import Registry
 from plugfolio.plugins.estimators import EstimatorForecaster, EstimatorReducer
-from plugfolio.plugins.registry import Registry
 
 _METHODS_BY_KIND = {
     "feature": ("__call__",),

@@ -1,6 +1,6 @@
 """What the host asks of each kind of plugin. Nothing needs to inherit from these."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, Protocol
 
 from plugfolio.data.market import Market
@@ -25,10 +25,3 @@ class Reducer(Protocol):
 class Forecaster(Protocol):
     def forecast(self, panel: Panel, start: int) -> Any:
         """Scores for the rows from `start` on. Positive is up; NaN abstains."""
-
-
-class Register(Protocol):
-    def __call__(
-        self, name: str, target: Any, *, summary: str = "", requires: Sequence[str] = ()
-    ) -> None:
-        """Give `target`, a class, a function or a "module:name" string, its name in studies."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from plugfolio.errors import InputError
-from plugfolio.report import strict_json
 from plugfolio.report.formats import Format, anything
 from plugfolio.report.roster import Pen
+from plugfolio.result import strict_json
 
 Figure = dict[str, Any]
 _MOST_COLUMNS = 40

@@ -12,9 +12,9 @@ from rich.cells import cell_len, set_cell_size
 from plugfolio.arrays import Floats, Ints
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.metrics import FLAT, per_period, returns_of
-from plugfolio.report import strict_json
 from plugfolio.report.blocks import Chart, Figure, as_text
 from plugfolio.report.roster import Pen, Roster, intervals
+from plugfolio.result import strict_json
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as PlotlyFigure

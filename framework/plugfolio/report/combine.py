@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.errors import InputError
-from plugfolio.report import strict_json
 from plugfolio.report.result import Result
 from plugfolio.report.roster import Roster
 from plugfolio.report.tables import period
+from plugfolio.result import strict_json
 
 Source = Result | str | Path
 

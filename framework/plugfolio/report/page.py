@@ -8,9 +8,9 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from plugfolio.report import strict_json
 from plugfolio.report.blocks import Block, from_exhibit
 from plugfolio.report.roster import COLOURS
+from plugfolio.result import strict_json
 
 _MOST_ROWS = 1000
 

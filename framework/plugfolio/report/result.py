@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from plugfolio.report import charts, storage, terminal
+from plugfolio.report import charts, terminal
 from plugfolio.report.sections import render_summary
+from plugfolio.result import storage
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure

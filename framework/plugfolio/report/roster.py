@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from plugfolio.evaluation.entry import BENCHMARK, BUY_AND_HOLD
+from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD
 
 if TYPE_CHECKING:
     from plugfolio.report.result import Result

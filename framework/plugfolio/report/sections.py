@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from plugfolio.evaluation.metrics import FIVE
-from plugfolio.report import charts, strict_json, tables
+from plugfolio.evaluation.verdict import judge
+from plugfolio.report import charts, tables
 from plugfolio.report.blocks import Block, Listing, Prose, Table, from_frame
-from plugfolio.report.dossier import Dossiers
-from plugfolio.report.files import table_file
 from plugfolio.report.formats import COLUMNS, counted, labelled
+from plugfolio.report.model_panels import Dossiers
 from plugfolio.report.page import render
 from plugfolio.report.roster import Roster
-from plugfolio.report.verdict import judge
+from plugfolio.result import strict_json
+from plugfolio.result.files import table_file
 
 if TYPE_CHECKING:
     from plugfolio.report.result import Result

@@ -26,8 +26,8 @@ from plugfolio.report.formats import (
 from plugfolio.report.roster import Roster, intervals
 
 if TYPE_CHECKING:
+    from plugfolio.evaluation.verdict import Verdict
     from plugfolio.report.result import Result
-    from plugfolio.report.verdict import Verdict
 
 _READINGS = {"convincing": "Convincing", "unproven": "Unproven", "behind": "No lead"}
 _MOST_YEARS_ACROSS = 12

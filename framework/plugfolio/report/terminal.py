@@ -12,10 +12,10 @@ from rich.table import Table
 from rich.text import Text
 
 from plugfolio.evaluation.metrics import FIVE
+from plugfolio.evaluation.verdict import Verdict, judge
 from plugfolio.report.formats import METRICS
 from plugfolio.report.roster import Roster
 from plugfolio.report.tables import conventions, notes, period, reasons
-from plugfolio.report.verdict import Verdict, judge
 
 if TYPE_CHECKING:
     from plugfolio.report.result import Result

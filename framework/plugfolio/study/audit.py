@@ -9,12 +9,11 @@ import pandas as pd
 from plugfolio.data.market import Market
 from plugfolio.data.simulate import simulate
 from plugfolio.errors import InputError, PlugfolioError, suggest
-from plugfolio.plugins.hooks import HOOK_BY_KIND
-from plugfolio.plugins.registry import Registry
+from plugfolio.host.registry import Registry
 from plugfolio.study import record
 from plugfolio.study.study import Study
 from plugfolio.study.trading import Traded, trade_all
-from plugfolio.walkforward.runner import Options
+from plugfolio.walkforward.runner import RunOptions
 
 _KIND_BY_METHOD = {
     "forecast": "forecaster",
@@ -27,7 +26,7 @@ _KIND_BY_METHOD = {
 }
 
 
-def audit(study: Study, options: Options, progress: bool | None) -> pd.DataFrame:
+def audit(study: Study, options: RunOptions, progress: bool | None) -> pd.DataFrame:
     """By model: `status` ("ok", "leak" or "failed"), `probes` and `finding`."""
     rows = {
         name: (record.status(outcome), outcome.findings.probes, record.audit_finding(outcome))
@@ -62,7 +61,7 @@ def check_plugin(
     }
     kind = kind or _kind_of(plugin, study.registry)
     if kind not in models_by_kind:
-        raise InputError(f'There is no kind of plugin "{kind}". {suggest(kind, HOOK_BY_KIND)}')
+        raise InputError(f'There is no kind of plugin "{kind}". {suggest(kind, models_by_kind)}')
     study.add("checked", **model, **models_by_kind[kind])
     outcome = _audited(study, study.options(jobs=1, cache=False, thorough=True), False)["checked"]
     if isinstance(outcome, PlugfolioError):
@@ -71,7 +70,7 @@ def check_plugin(
 
 
 def _audited(
-    study: Study, options: Options, progress: bool | None
+    study: Study, options: RunOptions, progress: bool | None
 ) -> dict[str, Traded | PlugfolioError]:
     plans = study.plans()
     return trade_all(study, plans, study.walk(plans, options, progress), thorough=True)

@@ -14,17 +14,17 @@ import pandas as pd
 
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
-from plugfolio.engine.backtest import buy_and_hold
-from plugfolio.engine.outcome import Backtest
+from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import PlugfolioError
-from plugfolio.evaluation.entry import BUY_AND_HOLD, Entry
 from plugfolio.evaluation.evaluate import Evaluation, evaluate, named_rows
 from plugfolio.evaluation.metrics import summary
+from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
 from plugfolio.report.result import Result
 from plugfolio.study import record
 from plugfolio.study.plan import Plan
 from plugfolio.study.trading import Traded, trade_all
-from plugfolio.walkforward.runner import Options
+from plugfolio.walkforward.runner import RunOptions
 from plugfolio.walkforward.signals import Signals
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Stopwatch:
         self.seconds[stage] = round(time.perf_counter() - began, 3)
 
 
-def compare_models(study: Study, options: Options, progress: bool | None) -> Result:
+def compare_models(study: Study, options: RunOptions, progress: bool | None) -> Result:
     timed, settings = Stopwatch({}), study.settings
     with timed("load"):
         market, start, plans = study.market, study.start, study.plans()
@@ -58,7 +58,7 @@ def compare_models(study: Study, options: Options, progress: bool | None) -> Res
         baseline = buy_and_hold(market, start, settings.account)
     with timed("statistics"):
         entries = {name: _entry(outcome) for name, outcome in traded.items()}
-        entries[BUY_AND_HOLD] = Entry(baseline, None, None, {}, "")
+        entries[BUY_AND_HOLD] = ComparisonRow(baseline, None, None, {}, "")
         evaluation = evaluate(
             market,
             entries,
@@ -79,7 +79,7 @@ def compare_models(study: Study, options: Options, progress: bool | None) -> Res
 
 def assemble(
     market: Market,
-    entries: Mapping[str, Entry],
+    entries: Mapping[str, ComparisonRow],
     evaluation: Evaluation,
     signals: Mapping[str, Signals],
     tables: Mapping[str, pd.DataFrame],
@@ -110,22 +110,24 @@ def trial_identity(plan: Plan, equity: Floats) -> str:
     return hashlib.sha256(repr(record.plan(plan)).encode() + opening.tobytes()).hexdigest()
 
 
-def _entry(traded: Traded) -> Entry:
+def _entry(traded: Traded) -> ComparisonRow:
     plan, backtest = traded.plan, traded.backtest
     identity = trial_identity(plan, backtest.equity.to_numpy())
     signals, trading = traded.walk.signals, plan.trading
-    return Entry(backtest, signals, trading.strategy, trading.params, identity, plan.forecasts)
+    return ComparisonRow(
+        backtest, signals, trading.strategy, trading.params, identity, plan.forecasts
+    )
 
 
 def _seeds(
-    study: Study, traded: Mapping[str, Traded], options: Options, progress: bool | None
+    study: Study, traded: Mapping[str, Traded], options: RunOptions, progress: bool | None
 ) -> dict[str, pd.DataFrame]:
     """The five metrics under each of the further seeds that were asked for."""
     first, account = study.settings.seed, study.settings.account
     if study.settings.statistics.seeds <= 1:
         return {}
 
-    def row(name: str, seed: int, backtest: Backtest) -> dict[str, object]:
+    def row(name: str, seed: int, backtest: BacktestData) -> dict[str, object]:
         metrics = summary(backtest.equity, backtest.periods_per_year, account.risk_free)
         return {"name": name, "seed": seed, **metrics}
 

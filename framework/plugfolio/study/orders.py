@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from plugfolio.data.load import load_holdings
-from plugfolio.engine.backtest import next_orders
+from plugfolio.engine.trading import next_orders
 from plugfolio.errors import InputError, PlugfolioError, suggest
 from plugfolio.evaluation.evaluate import named_rows
 from plugfolio.study.trading import trade_all

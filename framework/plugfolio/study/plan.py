@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from plugfolio.engine.backtest import check_params
+from plugfolio.engine.trading import check_params
 from plugfolio.errors import InputError, PluginError
-from plugfolio.evaluation.entry import BENCHMARK, BUY_AND_HOLD
+from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD
+from plugfolio.host.registry import Registry
 from plugfolio.plugins.plugin import Plugin, build, locate
-from plugfolio.plugins.registry import Registry
 from plugfolio.study.settings import ModelSettings, Settings
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.model import Model

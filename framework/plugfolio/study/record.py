@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from plugfolio.engine.outcome import Backtest
+from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.errors import LookAheadError, PlugfolioError, PluginError
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.study.plan import Plan
@@ -37,7 +37,7 @@ def run(
     study: Study,
     plans: Mapping[str, Plan | PluginError],
     outcomes: Mapping[str, Traded | PlugfolioError],
-    baseline: Backtest,
+    baseline: BacktestData,
     remarks: Mapping[str, list[str]],
     seconds: Mapping[str, float],
 ) -> dict[str, Any]:
@@ -113,7 +113,7 @@ def _study(study: Study, plans: Mapping[str, Plan | PluginError]) -> dict[str, A
 
 
 def _model(
-    resolved: Plan | PluginError, outcome: Traded | PlugfolioError, baseline: Backtest
+    resolved: Plan | PluginError, outcome: Traded | PlugfolioError, baseline: BacktestData
 ) -> dict[str, Any]:
     entry: dict[str, Any] = {"status": status(outcome), "error": None, "notes": []}
     if isinstance(resolved, Plan):

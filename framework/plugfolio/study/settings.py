@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from plugfolio.engine.account import Account
+from plugfolio.engine.core.account import Account
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.settings import Statistics
 

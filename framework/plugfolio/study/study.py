@@ -12,15 +12,15 @@ import pandas as pd
 
 from plugfolio.data.load import load, load_signals
 from plugfolio.data.market import Market
-from plugfolio.engine.account import Account
+from plugfolio.engine.core.account import Account
 from plugfolio.errors import InputError, PlugfolioError, PluginError
-from plugfolio.plugins.registry import Registry
+from plugfolio.host.registry import Registry
 from plugfolio.study.file import read_study
 from plugfolio.study.plan import Plan, located, plan
 from plugfolio.study.progress import progress_bars
 from plugfolio.study.settings import FILE_KEYS, READER_KEYS, Settings, checked, place
 from plugfolio.study.window import first_decision_row, until
-from plugfolio.walkforward.runner import Options, Walk, walk_forward, with_scores
+from plugfolio.walkforward.runner import ModelSignals, RunOptions, walk_forward, with_scores
 from plugfolio.walkforward.signals import Signals
 
 if TYPE_CHECKING:
@@ -165,11 +165,11 @@ class Study:
         cache: bool = True,
         scheduler: str | None = None,
         thorough: bool = False,
-    ) -> Options:
+    ) -> RunOptions:
         if jobs is not None and jobs < 1 and jobs != -1:
             raise InputError(f"`jobs` is {jobs}. Give 1 or more, or leave it out for every core.")
         jobs = None if jobs == -1 else jobs
-        return Options(jobs, cache, scheduler, thorough, self.registry.files_read)
+        return RunOptions(jobs, cache, scheduler, thorough, self.registry.files_read)
 
     def plans(self) -> dict[str, Plan | PluginError]:
         """Each model resolved, or the broken plugin that stops that model alone."""
@@ -191,9 +191,9 @@ class Study:
     def walk(
         self,
         plans: Mapping[str, Plan | PluginError],
-        options: Options,
+        options: RunOptions,
         progress: bool | None = False,
-    ) -> dict[str, Walk | PlugfolioError]:
+    ) -> dict[str, ModelSignals | PlugfolioError]:
         """Each plan's signals, or its error."""
         sound = {name: plan for name, plan in plans.items() if isinstance(plan, Plan)}
         files = {name: p.signals for name, p in sound.items() if p.signals is not None}
@@ -202,7 +202,7 @@ class Study:
         with progress_bars(progress) as on_progress:
             walks = walk_forward(self.market, models, self.start, options, on_progress)
         for name, given in scores.items():
-            if isinstance(walk := walks[name], Walk):
+            if isinstance(walk := walks[name], ModelSignals):
                 walks[name] = with_scores(walk, given)
         return {
             name: plan if isinstance(plan, PluginError) else walks[name]

@@ -11,15 +11,15 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
-from plugfolio.engine.backtest import buy_and_hold
-from plugfolio.engine.outcome import Backtest
+from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import InputError, PlugfolioError
 from plugfolio.evaluation.course import Course
-from plugfolio.evaluation.entry import BUY_AND_HOLD, Entry
 from plugfolio.evaluation.evaluate import evaluate
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of, summary
 from plugfolio.evaluation.overfitting import overfitting_probability
+from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
 from plugfolio.evaluation.selection import choose, follow_choices, switch_costs
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trials, count_trials
@@ -32,7 +32,7 @@ from plugfolio.study.settings import place
 from plugfolio.study.trading import Traded
 from plugfolio.study.variants import Contest, Trial, run_trials
 from plugfolio.walkforward.calls import globals_restored, seed_globals
-from plugfolio.walkforward.runner import Walk
+from plugfolio.walkforward.runner import ModelSignals
 from plugfolio.walkforward.signals import Signals
 
 if TYPE_CHECKING:
@@ -74,7 +74,7 @@ def sweep(
         market, first = contest.study.market, min(chosen)
         counted = _count(contest, trials)
         baseline = buy_and_hold(market, first, account)
-        entries = {WALK_FORWARD: _entry(traded, chosen), BUY_AND_HOLD: Entry(baseline)}
+        entries = {WALK_FORWARD: _entry(traded, chosen), BUY_AND_HOLD: ComparisonRow(baseline)}
         settings = study.settings
         evaluation = evaluate(
             market,
@@ -143,7 +143,7 @@ def _trade_choices(contest: Contest, chosen: Mapping[int, Trial]) -> Traded:
     replay = Replay(market, contest.study.start, account)
     walks, courses = {}, {}
     for trial in picks:
-        if not isinstance(walk := by_model[trial.plan.model.name], Walk):
+        if not isinstance(walk := by_model[trial.plan.model.name], ModelSignals):
             raise walk
         walks[trial], trading = walk, trial.plan.trading
         with globals_restored():
@@ -157,7 +157,9 @@ def _trade_choices(contest: Contest, chosen: Mapping[int, Trial]) -> Traded:
     # It is as well audited as the least audited of the variants that it followed.
     weakest = min(picks, key=lambda trial: (trial.plan.signals is None, trial.findings.probes))
     signals = _joined({row: walks[trial].signals for row, trial in chosen.items()})
-    return Traded(weakest.plan, Walk(signals, weakest.findings, [], {}), backtest, weakest.findings)
+    return Traded(
+        weakest.plan, ModelSignals(signals, weakest.findings, [], {}), backtest, weakest.findings
+    )
 
 
 def _joined(parts: Mapping[int, Signals]) -> Signals:
@@ -170,11 +172,11 @@ def _joined(parts: Mapping[int, Signals]) -> Signals:
     return replace(last, scores=scores, eligible=eligible, unit=last.unit if alike else "score")
 
 
-def _entry(traded: Traded, chosen: Mapping[int, Trial]) -> Entry:
+def _entry(traded: Traded, chosen: Mapping[int, Trial]) -> ComparisonRow:
     """Its forecasts are scored only if they are all of one label."""
     plans = [trial.plan for trial in chosen.values()]
     comparable = all(p.forecasts and p.model.horizon == plans[0].model.horizon for p in plans)
-    return Entry(traded.backtest, traded.walk.signals, forecasts=comparable)
+    return ComparisonRow(traded.backtest, traded.walk.signals, forecasts=comparable)
 
 
 def _count(contest: Contest, trials: list[Trial]) -> Trials:
@@ -215,7 +217,9 @@ def _variants_table(trials: list[Trial], counted: Trials) -> pd.DataFrame:
     return pd.concat([pd.DataFrame(settings), outcomes], axis=1)
 
 
-def _selection_table(chosen: Mapping[int, Trial], start: int, backtest: Backtest) -> pd.DataFrame:
+def _selection_table(
+    chosen: Mapping[int, Trial], start: int, backtest: BacktestData
+) -> pd.DataFrame:
     rows, picks = np.array(list(chosen)), list(chosen.values())
     past = [
         summary(t.equity[: row - start + 1], t.periods_per_year, t.account.risk_free)["sharpe"]

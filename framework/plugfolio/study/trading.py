@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.data.market import Market
-from plugfolio.engine.backtest import trade
-from plugfolio.engine.outcome import Backtest
+from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import trade
 from plugfolio.errors import PlugfolioError, PluginError
 from plugfolio.features.panel import Panel
 from plugfolio.study.plan import Plan
-from plugfolio.walkforward.audit import Auditor, Findings, Output, Outputs
+from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.cuts import THOROUGH
-from plugfolio.walkforward.runner import Walk
+from plugfolio.walkforward.runner import ModelSignals
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
 
@@ -30,15 +30,15 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False)
 class Traded:
     plan: Plan
-    walk: Walk
-    backtest: Backtest
-    findings: Findings
+    walk: ModelSignals
+    backtest: BacktestData
+    findings: AuditResult
 
 
 def trade_all(
     study: Study,
     plans: Mapping[str, Plan | PluginError],
-    walks: Mapping[str, Walk | PlugfolioError],
+    walks: Mapping[str, ModelSignals | PlugfolioError],
     thorough: bool = False,
 ) -> dict[str, Traded | PlugfolioError]:
     """Each model's backtest, or the error that stopped that model alone."""
@@ -46,7 +46,7 @@ def trade_all(
     for name, walk in walks.items():
         plan = plans[name]
         try:
-            if not isinstance(walk, Walk):
+            if not isinstance(walk, ModelSignals):
                 raise walk
             assert isinstance(plan, Plan)
             with globals_restored():
@@ -58,7 +58,9 @@ def trade_all(
     return outcomes
 
 
-def _trade(study: Study, plan: Plan, signals: Signals, tampered: Market | None = None) -> Backtest:
+def _trade(
+    study: Study, plan: Plan, signals: Signals, tampered: Market | None = None
+) -> BacktestData:
     """Through backtrader. The audit's runs on a `tampered` market take the quicker replay."""
     strategy, params, account = plan.trading.strategy, plan.trading.params, study.settings.account
     seed_globals(plan.model.seed_for("strategy"))
@@ -69,14 +71,14 @@ def _trade(study: Study, plan: Plan, signals: Signals, tampered: Market | None =
 
 
 def _audit(
-    study: Study, plan: Plan, signals: Signals, backtest: Backtest, thorough: bool
-) -> Findings:
+    study: Study, plan: Plan, signals: Signals, backtest: BacktestData, thorough: bool
+) -> AuditResult:
     """Cut the data on a decision day: the fills up to it must not change."""
     market, start = study.market, study.start
     filled = np.unique(market.dates.searchsorted(backtest.orders["date"]))
     days = filled[filled < len(market) - 1]
     if not len(days):
-        return Findings()
+        return AuditResult()
 
     def fills(orders: pd.DataFrame) -> Outputs:
         shares = np.zeros((len(market) - start, len(market.symbols)))

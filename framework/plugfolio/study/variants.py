@@ -11,19 +11,19 @@ from itertools import filterfalse
 from typing import TYPE_CHECKING
 
 from plugfolio.arrays import Floats
-from plugfolio.engine.account import Account
+from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError, PlugfolioError
-from plugfolio.evaluation.chance import weighs_by_table
 from plugfolio.evaluation.evaluate import thread_count
+from plugfolio.evaluation.random_portfolios import weighs_by_table
 from plugfolio.study.grid import Keys, Variant, applied
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
 from plugfolio.study.settings import FILE_KEYS, READER_KEYS
 from plugfolio.study.trading import Traded, trade_all
-from plugfolio.walkforward.audit import Findings
+from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed
-from plugfolio.walkforward.runner import Options, Walk
+from plugfolio.walkforward.runner import ModelSignals, RunOptions
 
 if TYPE_CHECKING:
     from plugfolio.study.study import Study
@@ -43,17 +43,17 @@ class Trial:
     account: Account = field(init=False)
     equity: Floats = field(init=False)
     periods_per_year: float = field(init=False)
-    findings: Findings = field(init=False)
+    findings: AuditResult = field(init=False)
 
 
 class Contest:
     """The trials that share a market, and so can share their first decision day and their fits."""
 
     def __init__(
-        self, study: Study, trials: list[Trial], options: Options, progress: bool | None
+        self, study: Study, trials: list[Trial], options: RunOptions, progress: bool | None
     ) -> None:
         self.trials, self._options, self._progress = trials, options, progress
-        self._walks: dict[str, Walk | PlugfolioError] = {}
+        self._walks: dict[str, ModelSignals | PlugfolioError] = {}
         shared = _only(trials[0].variant, _sets_market)
         self.study = study.with_settings(applied(study.settings, shared))
         fit_names: dict[str, str] = {}
@@ -87,7 +87,7 @@ class Contest:
                     for _ in self._trade_each(alike):
                         on_progress("variants", done := done + 1, total)
 
-    def walks(self, trials: Iterable[Trial]) -> dict[str, Walk | PlugfolioError]:
+    def walks(self, trials: Iterable[Trial]) -> dict[str, ModelSignals | PlugfolioError]:
         """The walks of these trials, by the name of their plan's model. Others are let go."""
         plans = {trial.plan.model.name: trial.plan for trial in trials}
         self._walks = {name: walk for name, walk in self._walks.items() if name in plans}
@@ -125,9 +125,9 @@ class Contest:
 
         def trade(trial: Trial) -> None:
             trading, walk = trial.plan.trading, self._walks[trial.plan.model.name]
-            trial.periods_per_year = replay.venue.periods_per_year
+            trial.periods_per_year = replay.context.periods_per_year
             try:
-                if not isinstance(walk, Walk):
+                if not isinstance(walk, ModelSignals):
                     raise walk
                 trial.findings = walk.findings
                 if is_quick(trial):
@@ -149,7 +149,7 @@ class Contest:
 
 
 def run_trials(
-    study: Study, trials: list[Trial], options: Options, progress: bool | None
+    study: Study, trials: list[Trial], options: RunOptions, progress: bool | None
 ) -> Contest:
     """Run every trial. Returns the contest on the study's own market, or else the first."""
     kept = None

@@ -41,15 +41,15 @@ Run = Callable[[Panel, int], Mapping[Any, Output]]
 
 
 @dataclass
-class Findings:
+class AuditResult:
     """What a clean audit has to say."""
 
     probes: int = 0
     # The plugins whose output differs between two runs on the same data.
     random: set[str] = field(default_factory=set)
 
-    def __add__(self, other: Findings) -> Findings:
-        return Findings(self.probes + other.probes, self.random | other.random)
+    def __add__(self, other: AuditResult) -> AuditResult:
+        return AuditResult(self.probes + other.probes, self.random | other.random)
 
     def __str__(self) -> str:
         text = f"No leak found in {self.probes} probe{'' if self.probes == 1 else 's'}."
@@ -62,7 +62,7 @@ class Auditor:
     """Probes `run` against `baseline`, which is what it gave on the untouched `panel`."""
 
     def __init__(self, panel: Panel, baseline: Mapping[Any, Output], run: Run) -> None:
-        self.findings = Findings()
+        self.findings = AuditResult()
         self._panel, self._baseline, self._run = panel, baseline, run
         self._noise: dict[Hashable, tuple[float, bool]] = {}
 

@@ -14,7 +14,7 @@ from plugfolio.data.market import Market
 from plugfolio.errors import Abstain, InputError, LookAheadError
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.plugin import Plugin
-from plugfolio.walkforward.audit import Auditor, Findings, Output
+from plugfolio.walkforward.audit import Auditor, AuditResult, Output
 from plugfolio.walkforward.calls import as_grid, blamed, seed_globals
 from plugfolio.walkforward.cuts import THOROUGH, feature_cuts
 from plugfolio.walkforward.model import Model
@@ -67,9 +67,11 @@ class _Columns(Mapping[str, Output]):
         return Output(f"{self.plugin}{column}", self.market.symbols, 0, values)
 
 
-def build_panel(market: Market, model: Model, start: int, thorough: bool) -> tuple[Panel, Findings]:
+def build_panel(
+    market: Market, model: Model, start: int, thorough: bool
+) -> tuple[Panel, AuditResult]:
     """The model's features over the whole market. Raises LookAheadError if one of them leaks."""
-    bare, findings = Panel.of(market), Findings()
+    bare, findings = Panel.of(market), AuditResult()
     sources = [_Columns(p, market, model.seed_for(p.name)) for p in model.features]
     # Stored feature by feature, which is how they arrive and how the audit compares them.
     planes = np.empty((sum(map(len, sources)), *market.shape), np.float32)
@@ -103,7 +105,7 @@ def same_features(first: Sequence[Plugin], second: Sequence[Plugin]) -> bool:
 
 def _audit(
     plugin: Plugin, seed: int, bare: Panel, baseline: dict[str, Output], start: int, thorough: bool
-) -> Findings:
+) -> AuditResult:
     auditor = Auditor(
         bare, baseline, lambda panel, _: _Columns(plugin, panel.market, seed, baseline)
     )

@@ -12,9 +12,9 @@ import numpy as np
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError, PlugfolioError
-from plugfolio.plugins import reads
+from plugfolio.host import reads
 from plugfolio.plugins.identity import identity
-from plugfolio.walkforward.audit import Findings
+from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import globals_restored
 from plugfolio.walkforward.cluster import Cluster
 from plugfolio.walkforward.cuts import THOROUGH, block_cuts
@@ -22,7 +22,7 @@ from plugfolio.walkforward.features import build_panel, same_features
 from plugfolio.walkforward.model import Model
 from plugfolio.walkforward.signals import Signals, Unit
 from plugfolio.walkforward.store import Store
-from plugfolio.walkforward.task import Block, Task
+from plugfolio.walkforward.task import FoldOutput, Task
 from plugfolio.walkforward.workers import Workers, one_thread
 
 _SYMBOLS_A_TASK = 128
@@ -34,7 +34,7 @@ OnProgress = Callable[[str, int, int], None]
 
 
 @dataclass(frozen=True)
-class Options:
+class RunOptions:
     """How to do the work. None of it changes a result."""
 
     jobs: int | None = None
@@ -47,19 +47,23 @@ class Options:
 
 
 @dataclass(frozen=True, eq=False)
-class Walk:
+class ModelSignals:
     """One model's signals, with what was learnt in making them."""
 
     signals: Signals
-    findings: Findings
+    findings: AuditResult
     notes: list[str]
     exhibits: dict[str, Any]
     cached_folds: int = 0
 
 
 def walk_forward(
-    market: Market, models: Sequence[Model], start: int, options: Options, on_progress: OnProgress
-) -> dict[str, Walk | PlugfolioError]:
+    market: Market,
+    models: Sequence[Model],
+    start: int,
+    options: RunOptions,
+    on_progress: OnProgress,
+) -> dict[str, ModelSignals | PlugfolioError]:
     """Each model's walk from row `start`, or the error that stopped that model alone."""
     for model in models:
         _check_history(market, model, start)
@@ -76,7 +80,7 @@ def walk_forward(
     return {job.model.name: job.error or job.joined() for job in jobs}
 
 
-def with_scores(walk: Walk, scores: Floats) -> Walk:
+def with_scores(walk: ModelSignals, scores: Floats) -> ModelSignals:
     """`walk` with scores made elsewhere, on the days and symbols that it found eligible."""
     signals = replace(walk.signals, scores=np.where(walk.signals.eligible, scores, np.nan))
     return replace(walk, signals=signals)
@@ -98,7 +102,7 @@ def _share_panel(first: Model, second: Model) -> bool:
 
 
 def _run_group(
-    market: Market, jobs: list[_Job], start: int, options: Options, workers: Workers | Cluster
+    market: Market, jobs: list[_Job], start: int, options: RunOptions, workers: Workers | Cluster
 ) -> None:
     try:
         with reads.watched() as files_read:
@@ -110,7 +114,7 @@ def _run_group(
     options.files_read.update(files_read)
     job_of = {task: job for job in jobs for task in job.remaining}
     for task, outcome in workers.run(panel, list(job_of), lambda task: job_of[task].wants(task)):
-        if isinstance(outcome, Block):
+        if isinstance(outcome, FoldOutput):
             outcome.feature_findings = findings
             # A plugin may keep what it read in one fold, and open no file in the next.
             options.files_read.update(outcome.files_read)
@@ -134,7 +138,7 @@ class _Job:
         self.error: PlugfolioError | None = None
         self._tasks = _tasks(market, model, start, thorough)
         self._failed_at = len(self._tasks)
-        self._blocks: dict[Task, Block] = {}
+        self._blocks: dict[Task, FoldOutput] = {}
         self._code = identity((*model.features, *model.fitted_plugins)) if store.enabled else None
         for task in self._tasks if self._code else ():
             block = store.get(self._key(task))
@@ -151,8 +155,8 @@ class _Job:
         """After a failure only earlier tasks run, so the same error is shown on any workers."""
         return self.error is None or self._tasks.index(task) < self._failed_at
 
-    def record(self, task: Task, outcome: Block | PlugfolioError | None) -> None:
-        if isinstance(outcome, Block):
+    def record(self, task: Task, outcome: FoldOutput | PlugfolioError | None) -> None:
+        if isinstance(outcome, FoldOutput):
             self._blocks[task] = outcome
             if self._code:
                 self._store.put(self._key(task), outcome)
@@ -160,11 +164,11 @@ class _Job:
         elif outcome is not None and self.wants(task):
             self.error, self._failed_at = outcome, self._tasks.index(task)
 
-    def joined(self) -> Walk:
+    def joined(self) -> ModelSignals:
         scores, eligible = np.full(self._market.shape, np.nan), np.zeros(self._market.shape, bool)
         abstentions, unit = Counter[str](), "score"
         exhibits: dict[str, Any] = {}
-        by_fold: dict[int, Findings] = {}
+        by_fold: dict[int, AuditResult] = {}
         for task in self._tasks:
             block = self._blocks[task]
             cells = np.s_[task.fold.start : task.fold.stop, task.columns.start : task.columns.stop]
@@ -173,13 +177,13 @@ class _Job:
             exhibits |= block.exhibits
             unit = block.unit if block.unit in get_args(Unit) else unit
             # A fold's symbols are probed at the same cuts, which count once.
-            seen = by_fold.get(task.fold.number, Findings())
+            seen = by_fold.get(task.fold.number, AuditResult())
             probes = max(seen.probes, block.findings.probes)
             by_fold[task.fold.number] = replace(seen + block.findings, probes=probes)
         notes = [
             f"Abstained {_times(n)}: {why.rstrip('.')}." for why, n in abstentions.most_common(5)
         ]
-        return Walk(
+        return ModelSignals(
             Signals(scores, eligible, cast(Unit, unit), self.model.horizon),
             sum(by_fold.values(), block.feature_findings),
             notes,

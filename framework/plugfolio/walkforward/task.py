@@ -14,8 +14,8 @@ import numpy as np
 from plugfolio.arrays import Bools, Floats
 from plugfolio.errors import PlugfolioError
 from plugfolio.features.panel import Panel
-from plugfolio.plugins import reads
-from plugfolio.walkforward.audit import Auditor, Findings, Outputs
+from plugfolio.host import reads
+from plugfolio.walkforward.audit import Auditor, AuditResult, Outputs
 from plugfolio.walkforward.calls import blamed
 from plugfolio.walkforward.chain import Chain, Forecast
 from plugfolio.walkforward.cuts import THOROUGH, spoken_cuts
@@ -28,18 +28,18 @@ _SYMBOLS_TO_PROBE = 6
 
 
 @dataclass(eq=False)
-class Block:
+class FoldOutput:
     """A task's result: the rows of its fold, in the columns of its symbols."""
 
     scores: Floats
     eligible: Bools
     unit: str
     abstentions: Counter[str]
-    findings: Findings
+    findings: AuditResult
     exhibits: dict[str, Any]
     files_read: dict[str, reads.Stamp] = field(default_factory=dict)
     # The audit of the features that it was fitted on, so that a cached run can report it.
-    feature_findings: Findings = field(default_factory=Findings)
+    feature_findings: AuditResult = field(default_factory=AuditResult)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +57,7 @@ class Task:
         """Without the feature plugins, whose work is already in the panel."""
         return replace(self, model=replace(self.model, features=()))
 
-    def run(self, panel: Panel) -> Block | PlugfolioError:
+    def run(self, panel: Panel) -> FoldOutput | PlugfolioError:
         """Fit, forecast and audit. A plugin's failure is returned, so that other models go on."""
         alone = nullcontext() if self.model.suits_threads else _GLOBAL_STATE
         try:
@@ -73,13 +73,13 @@ class Task:
         block.files_read = files_read
         return block
 
-    def _run(self, panel: Panel) -> Block:
+    def _run(self, panel: Panel) -> FoldOutput:
         span = slice(self.columns.start, self.columns.stop)
         active = panel.eligible[self.fold.start :, span].any(axis=0)
         columns = (self.columns.start + np.flatnonzero(active)).tolist()
         chain = self._fitted(panel, columns)
         if self.model.strict:
-            forecast, findings = self._day_by_day(chain, panel), Findings()
+            forecast, findings = self._day_by_day(chain, panel), AuditResult()
         else:
             probed = self._columns_to_probe(panel, list(chain.by_column))
             # Forecasting may change a plugin, so probes start from a copy that never has.
@@ -90,7 +90,7 @@ class Task:
         unit = str(getattr(next(forecasters, None), "unit", ""))
         exhibits = _exhibits(chain) if self.explains and chain.pooled is not None else {}
         scores, eligible = forecast.scores[:, span].copy(), forecast.eligible[:, span].copy()
-        return Block(scores, eligible, unit, forecast.abstentions, findings, exhibits)
+        return FoldOutput(scores, eligible, unit, forecast.abstentions, findings, exhibits)
 
     def _fitted(self, panel: Panel, columns: list[int]) -> Chain:
         return Chain(self.model, self.fold, panel.cut(self.fold.start + 1), columns)
@@ -114,7 +114,9 @@ class Task:
         first = [column for column in fitted if telling[column]][:half]
         return sorted({*first, *fitted[:: 1 + len(fitted) // half]})
 
-    def _audit(self, chain: Chain, panel: Panel, forecast: Forecast, probed: list[int]) -> Findings:
+    def _audit(
+        self, chain: Chain, panel: Panel, forecast: Forecast, probed: list[int]
+    ) -> AuditResult:
         start, baseline = self.fold.start, forecast.outputs
 
         def rerun(changed: Panel, cut: int) -> Outputs:

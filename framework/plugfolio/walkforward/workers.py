@@ -28,11 +28,11 @@ from threadpoolctl import threadpool_limits
 
 from plugfolio.errors import PlugfolioError, PluginError
 from plugfolio.features.panel import Panel
-from plugfolio.plugins import folders
+from plugfolio.host import folders
 from plugfolio.plugins.identity import own_modules
-from plugfolio.walkforward.task import Block, Task
+from plugfolio.walkforward.task import FoldOutput, Task
 
-Outcome = Block | PlugfolioError
+Outcome = FoldOutput | PlugfolioError
 
 # A worker takes a second or two to start, so by default a study that is over sooner starts none.
 _SECONDS_BEFORE_WORKERS = 1.0

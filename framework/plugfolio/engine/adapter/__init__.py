@@ -1,0 +1,1 @@
+"""backtrader on top of the core: feed, broker and loop."""

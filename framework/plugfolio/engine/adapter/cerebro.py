@@ -1,0 +1,154 @@
+"""`Cerebro`: backtrader's engine, with a run loop for feeds that share one calendar."""
+
+from collections.abc import Iterable, Mapping
+from copy import copy
+from typing import Any
+
+import backtrader as bt
+import numpy as np
+from backtrader.utils.dateintern import TIME_MAX
+
+from plugfolio.engine.adapter.broker import Broker
+from plugfolio.engine.adapter.feed import Calendar, Feed
+from plugfolio.engine.adapter.indicators import Indicators
+from plugfolio.engine.adapter.lines import put_on_clock
+from plugfolio.engine.adapter.listeners import listens
+from plugfolio.engine.adapter.planner import Planner
+from plugfolio.engine.adapter.strategy import SignalStrategy
+from plugfolio.engine.adapter.targets import replace_pending_targets
+from plugfolio.engine.core.ledger import Fill, Ledger
+from plugfolio.errors import InputError
+from plugfolio.walkforward.signals import Signals
+
+
+class Cerebro(bt.Cerebro):
+    """Runs one strategy. `held` are the positions that the ledger starts with."""
+
+    params = (("stdstats", False),)
+
+    def __init__(self, ledger: Ledger, signals: Signals | None, held: list[Fill]) -> None:
+        super().__init__()
+        self._ledger, self._scores, self._held = ledger, signals, held
+        context = ledger.context
+        self._calendar = calendar = Calendar(context)
+        traded = context.market.traded
+        firsts = np.where(traded.any(axis=0), traded.argmax(axis=0), len(traded)).tolist()
+        for column, (symbol, first) in enumerate(zip(context.market.symbols, firsts, strict=True)):
+            feed = Feed(context, signals, calendar, column, first)
+            self.adddata(feed, name=symbol)
+        self.broker = Broker(ledger, calendar, self.datas)
+        # As in backtrader, a strategy reaches a bar after its timers and before its observers.
+        self._strategy_clock, self._observer_clock = copy(calendar), copy(calendar)
+        self.planner: Planner | None = None
+
+    def trade(
+        self, strategy: type[bt.Strategy], params: Mapping[str, Any], analyzers: Iterable[Any]
+    ) -> bt.Strategy:
+        """Run to the last bar. An analyzer is a class, or a class and its keywords."""
+        if strategy.next_open is not bt.Strategy.next_open:
+            raise InputError(
+                f"{strategy.__name__} defines next_open, which needs cheat-on-open and can read "
+                "that day's close. Order in next() instead: it fills at the next open."
+            )
+        self.addstrategy(strategy, **params)
+        for analyzer in analyzers:
+            kind, keywords = with_keywords(analyzer)
+            self.addanalyzer(kind, **keywords)
+        # AnnualReturn, and some strategies, read `stats.broker`.
+        self.addobserver(bt.observers.Broker)
+        finished = self.runstrategies(self._prepared(), predata=True)
+        if not finished:
+            raise InputError(f"{strategy.__name__} skipped itself with these parameters.")
+        return finished[0]
+
+    def _prepared(self) -> list[Any]:
+        self._event_stop, self._exactbars = False, 0
+        self._dopreload = self._dorunonce = True
+        self.runwriters, self.writers_csv = (), False
+        for feed in self.datas:
+            feed._start()
+        return self.strats[0]
+
+    def _add_timer(self, *args: Any, **keywords: Any) -> bt.Timer:
+        if keywords.get("cheat"):
+            raise InputError("A timer with cheat=True sees a bar before it has happened.")
+        return super()._add_timer(*args, **keywords)
+
+    def _disable_runonce(self) -> None:
+        """Indicators that ask for this are stepped bar by bar, on their own."""
+
+    def stop_writers(self, runstrats: list[bt.Strategy]) -> None:
+        """There are no writers, so skip gathering their summary."""
+
+    def _runonce(self, runstrats: list[bt.Strategy]) -> None:
+        strategy, calendar, broker = runstrats[0], self._calendar, self.broker
+        indicators = self._attach(strategy)
+        start = self._ledger.context.start
+        ready = max(indicators.ready, start)
+        self._observer_clock.row = start - 1
+        for row in range(calendar.rows):
+            calendar.row = row
+            if row < start:
+                indicators.step(row)
+                continue
+            if row == start:
+                broker.mirror(self._held)
+            if self._event_stop:
+                # The strategy has stopped, but what it holds is still valued.
+                self._ledger.open(row)
+                self._ledger.close(row)
+                continue
+            broker.next()
+            while broker.notifs:
+                strategy._addnotification(broker.notifs.popleft())
+            if self._timers:
+                self._check_timers(runstrats, self._timer_time(row))
+            indicators.step(row)
+            strategy._notify()
+            status = strategy._minperstatus = ready - row
+            if status < 0:
+                strategy.next()
+            elif status == 0:
+                strategy.nextstart()
+            else:
+                strategy.prenext()
+            strategy._next_analyzers(status, once=True)
+            self._observer_clock.row = row
+            strategy._next_observers(status, once=True)
+            strategy.clear()
+
+    def _attach(self, strategy: bt.Strategy) -> Indicators:
+        clock, ledger = self._strategy_clock, self._ledger
+        self.strategy = strategy
+        clock.show_on(strategy.lines.datetime)
+        for line in strategy.lines:
+            put_on_clock(line, clock)
+        for observer in strategy.getobservers():
+            for line in observer.lines:
+                put_on_clock(line, self._observer_clock)
+        for line in strategy.stats.broker.lines:
+            np.frombuffer(line._all_bars)[: ledger.context.start] = ledger.cash
+        self.broker.announces = listens(strategy)
+        replace_pending_targets(strategy)
+        with clock.unveiled(), self._calendar.unveiled():
+            indicators = Indicators(strategy, clock, min(feed.first for feed in self.datas))
+        if isinstance(strategy, SignalStrategy):
+            ready = indicators.ready
+            self.planner = Planner(strategy, ledger.context, self._scores, ledger.book, ready)
+        return indicators
+
+    def _timer_time(self, row: int) -> float:
+        """A daily bar is complete at the end of its day, so a timer at any hour is due."""
+        calendar = self._calendar
+        if calendar.timeframe < bt.TimeFrame.Days:
+            return calendar.numbers[row]
+        moment = calendar.datetimes[row]
+        return bt.date2num(moment.combine(moment, TIME_MAX))
+
+
+def with_keywords(given: Any) -> tuple[type, dict[str, Any]]:
+    """A class, or a pair of a class and its keywords, as the pair."""
+    kind, keywords = given if isinstance(given, tuple) and len(given) == 2 else (given, {})
+    if not isinstance(kind, type) or not isinstance(keywords, Mapping):
+        raise InputError(f"Give a class, or a pair of a class and its keywords, not {given!r}.")
+    return kind, dict(keywords)

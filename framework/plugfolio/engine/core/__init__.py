@@ -1,0 +1,1 @@
+"""The account and the exchange's rules. Nothing here imports backtrader."""

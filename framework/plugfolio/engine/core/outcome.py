@@ -1,0 +1,27 @@
+"""`BacktestData`: what trading one strategy gave."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+
+@dataclass(frozen=True, eq=False)
+class BacktestData:
+    """One row a bar from the first decision day. Shares and prices are raw, as a broker's are."""
+
+    equity: pd.Series
+    cash: pd.Series
+    # date, symbol, shares, price, fee, status ("filled", "cut" or "refused"), reason
+    orders: pd.DataFrame
+    # date, symbol, shares, value: every open position at every close
+    holdings: pd.DataFrame
+    # date, symbol, shares, price, reason, traded_again
+    settlements: pd.DataFrame
+    # symbol, weight, held, shares, price: the targets and signed orders for the next open
+    next_orders: pd.DataFrame
+    periods_per_year: float
+    # What a reader must know to judge the result, in sentences.
+    notes: tuple[str, ...] = ()
+    # The backtrader strategy as it finished, with its analyzers; None after a replay.
+    strategy: Any = None

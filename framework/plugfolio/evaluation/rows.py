@@ -1,0 +1,23 @@
+"""`ComparisonRow`: one row of a comparison."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.walkforward.signals import Signals
+
+BUY_AND_HOLD = "buy-and-hold"
+BENCHMARK = "benchmark"
+
+
+@dataclass(frozen=True, eq=False)
+class ComparisonRow:
+    """A backtest and what it was made from. `identity` changes with a model's settings or code."""
+
+    backtest: BacktestData
+    signals: Signals | None = None
+    strategy: type | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    identity: str = ""
+    # False where the signals only mark a universe, so that there is no forecast to score.
+    forecasts: bool = True

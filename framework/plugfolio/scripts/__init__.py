@@ -1,0 +1,1 @@
+"""Whole backtrader scripts and single backtests, with their reports."""
