@@ -56,13 +56,13 @@ def run_study(text, cli):
 
 def run_commands(text, cli):
     for program, *arguments in filter(None, (shlex.split(c, True) for c in text.splitlines())):
-        if program == "plugfolio" and arguments[0] != "demo":
+        if program == "plugfolio" and arguments[0] not in ("demo", "fetch"):
             finished = cli(*arguments)
             assert finished.status == 0, f"{arguments}: {finished.err}"
         elif program == "pytest":
             subprocess.run([sys.executable, "-m", "pytest", *arguments], check=True)
         else:
-            # Installing, the demo and the examples have tests of their own.
+            # Installing, downloading, the demo and the examples have tests of their own.
             assert re.fullmatch(r"make|plugfolio|pip|python3?|py|export", program), program
 
 

@@ -2,6 +2,8 @@ from .arrays import Bools as Bools
 from .arrays import Floats as Floats
 from .arrays import Ints as Ints
 from .arrays import carry_forward as carry_forward
+from .data.fetch import Source as Source
+from .data.fetch import fetch as fetch
 from .data.load import load as load
 from .data.market import Market as Market
 from .data.simulate import simulate as simulate

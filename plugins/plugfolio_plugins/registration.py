@@ -45,6 +45,11 @@ _NETWORKS = {
     "lstm": ("recurrent:Lstm", "Long short-term memory network"),
     "rnn": ("recurrent:Rnn", "Plain recurrent network"),
 }
+# Each is named for the client library that it needs.
+_SOURCES = {
+    "yfinance": ("sources.yahoo:Yahoo", "Daily prices from Yahoo Finance"),
+    "baostock": ("sources.a_shares:Baostock", "Daily prices of Chinese A-shares"),
+}
 
 
 def _register_all(
@@ -73,3 +78,9 @@ def register_reducers(register: plugfolio.Register) -> None:
 def register_forecasters(register: plugfolio.Register) -> None:
     _register_all(register, _FORECASTERS)
     _register_all(register, _NETWORKS, requires=("torch",))
+
+
+@plugfolio.hookimpl
+def register_sources(register: plugfolio.Register) -> None:
+    for client, source in _SOURCES.items():
+        _register_all(register, {client: source}, requires=(client,))

@@ -21,6 +21,10 @@ _HEADINGS = {
     "reducer": "Reducers",
     "forecaster": "Forecasters",
     "strategy": "Strategies",
+    "risk model": "Risk models",
+    "operator": "Operators for formulas",
+    "vendor": "Vendors",
+    "source": "Sources of prices",
 }
 
 
@@ -39,8 +43,9 @@ def plugins(
     from plugfolio.host.registry import Registry
 
     registry = opened(study).registry if study else Registry(folder or ())
-    for problem in () if study else registry.problems:
-        typer.echo(f"Warning: {problem}", err=True)
+    if not study:
+        for problem in registry.problems:
+            typer.echo(f"Warning: {problem}", err=True)
     if name is None:
         _list(registry.entries)
         return
@@ -55,8 +60,10 @@ def plugins(
 def _list(entries: list[Registration]) -> None:
     name_width = max((len(entry.name) for entry in entries), default=0)
     for kind, heading in _HEADINGS.items():
-        typer.secho(heading, bold=True)
-        for entry in sorted((e for e in entries if e.kind == kind), key=lambda e: e.name):
+        of_kind = sorted((e for e in entries if e.kind == kind), key=lambda e: e.name)
+        if of_kind:
+            typer.secho(heading, bold=True)
+        for entry in of_kind:
             needs = f" (needs {', '.join(entry.missing)})" if entry.missing else ""
             origin = typer.style(f"[{entry.origin}]", dim=True)
             typer.echo(f"  {entry.name:{name_width}}  {entry.summary}{needs}  {origin}")

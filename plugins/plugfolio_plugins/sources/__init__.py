@@ -1,0 +1,1 @@
+"""The sources that `plugfolio fetch` downloads from."""
