@@ -64,6 +64,16 @@ class Panel:
         """The features of the cells in `mask` (default: the eligible), one row each, by date."""
         return self.x[self.eligible if mask is None else mask]
 
+    def informed(self, mask: Bools | None = None) -> Bools:
+        """The cells in `mask` (default: the eligible) that have any feature yet."""
+        informed = np.zeros(self.market.shape, bool)
+        dates, symbols = np.nonzero(self.eligible if mask is None else mask)
+        for feature in range(len(self.names)):
+            known = np.isfinite(self.x[dates, symbols, feature])
+            informed[dates[known], symbols[known]] = True
+            dates, symbols = dates[~known], symbols[~known]
+        return informed
+
     def windows(self, k: int, mask: Bools | None = None) -> Floats:
         """Each cell's last `k` rows of features, oldest first; NaN before the first bar.
 
@@ -136,13 +146,19 @@ class Target:
 
     @classmethod
     def of(
-        cls, market: Market, horizon: int = 1, start: int = 0, mask: Bools | None = None
+        cls,
+        market: Market,
+        horizon: int = 1,
+        start: int = 0,
+        mask: Bools | None = None,
+        fill: str = "open",
     ) -> Target:
         """The labels that `market` alone can give, on the cells in `mask` (default: eligible).
 
-        Row t is open(t + 1 + horizon) / open(t + 1) - 1, on closes where there are no opens.
+        Row t is open(t + 1 + horizon) / open(t + 1) - 1, or the same of the closes if `fill` is
+        "close" or there are no opens.
         """
-        price = market.array("open" if market.has("open") else "close")
+        price = market.array(fill if market.has(fill) else "close")
         values = np.full(market.shape, np.nan)
         stop = max(start, len(market) - 1 - horizon)
         values[start:stop] = price[start + 1 + horizon :] / price[start + 1 : stop + 1] - 1

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Floats
+from plugfolio.arrays import Floats
 from plugfolio.errors import Abstain, InputError
 from plugfolio.features.panel import Panel, Target
 
@@ -23,6 +23,7 @@ class _Estimator:
     estimator: Any
     seed: int | None = None
     feature_lookback = 0
+    lookback = 0
 
     @property
     def releases_gil(self) -> bool:
@@ -34,7 +35,7 @@ class _Estimator:
     def fit(self, panel: Panel, target: Target) -> None:
         if not panel.names:
             raise InputError("a scikit-learn estimator needs features. Name some in `features`.")
-        rows = _informed(panel, target.known)
+        rows = panel.informed(target.known)
         if not rows.any():
             raise Abstain("no training row has a feature yet")
         table, labels = panel.table(rows), target.values[rows]
@@ -84,7 +85,7 @@ class EstimatorForecaster(_Estimator):
     def forecast(self, panel: Panel, start: int) -> Floats:
         cells = panel.eligible.copy()
         cells[:start] = False
-        return panel.map_rows(self._predict, _informed(panel, cells))[start:]
+        return panel.map_rows(self._predict, panel.informed(cells))[start:]
 
     def _predict(self, table: Floats) -> Any:
         table = self._prepared(table)
@@ -99,7 +100,7 @@ class EstimatorForecaster(_Estimator):
 
 class EstimatorReducer(_Estimator):
     def reduce(self, panel: Panel) -> Panel:
-        x = panel.map_rows(self._transform, _informed(panel, panel.wanted))
+        x = panel.map_rows(self._transform, panel.informed(panel.wanted))
         try:
             names = self.fitted_.get_feature_names_out(self.names_)
         except AttributeError:
@@ -109,15 +110,6 @@ class EstimatorReducer(_Estimator):
     def _transform(self, table: Floats) -> Any:
         reduced = self.fitted_.transform(self._prepared(table))
         return reduced.toarray() if hasattr(reduced, "toarray") else reduced
-
-
-def _informed(panel: Panel, cells: Bools) -> Bools:
-    """Those of `cells` that have any feature: the rest are still warming up."""
-    informed = np.zeros_like(cells)
-    if len(rows := np.flatnonzero(cells.any(axis=1))):
-        span = slice(rows[0], rows[-1] + 1)
-        informed[span] = cells[span] & np.isfinite(panel.x[span]).any(axis=2)
-    return informed
 
 
 def _medians(table: Floats) -> Floats:

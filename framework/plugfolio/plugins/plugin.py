@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import copy
 import inspect
-import typing
 from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
-from plugfolio.errors import InputError, PluginError, suggest
+from plugfolio.errors import InputError, PluginError
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.estimators import EstimatorForecaster, EstimatorReducer
+from plugfolio.plugins.settings import checked_settings
+from plugfolio.plugins.traits import Traits
 
 _METHODS_BY_KIND = {
     "feature": ("__call__",),
@@ -39,6 +37,10 @@ class Plugin:
     prototype: Any
     # As the study gave them; None for an object that a script passed in.
     settings: Mapping[str, Any] | None = None
+    traits: Traits = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "traits", Traits.of(self.name, self.prototype))
 
     def __str__(self) -> str:
         return f'{self.kind} "{self.name}"'
@@ -51,7 +53,7 @@ class Plugin:
         return getattr(self.prototype, name, default)
 
     def has(self, method: str) -> bool:
-        return callable(self.option(method))
+        return callable(getattr(self.prototype, method, None))
 
     def fresh(self, seed: int) -> Any:
         """An unfitted copy, with any seed that was left open set to `seed`."""
@@ -100,10 +102,13 @@ def _configured(kind: str, name: str, target: Any, settings: dict[str, Any]) -> 
         if settings:
             raise InputError(f'"{name}" is already built, so it takes no settings.')
         return target
-    settings = _checked(name, target, settings)
+    settings = checked_settings(name, target, settings)
     if is_function and (kind == "feature" or _needs_data(target, settings)):
         work = partial(target, **settings) if settings else target
-        return work if kind == "feature" else SimpleNamespace(**{_METHODS_BY_KIND[kind][0]: work})
+        if kind == "feature":
+            return work
+        traits = {key: value for key, value in vars(target).items() if not key.startswith("_")}
+        return SimpleNamespace(**traits, **{_METHODS_BY_KIND[kind][0]: work})
     try:
         made = target(**settings)
         # scikit-learn would not look at its settings until the first fit.
@@ -122,30 +127,3 @@ def _needs_data(function: Any, settings: dict[str, Any]) -> bool:
     if first is None or first.kind in (first.VAR_POSITIONAL, first.VAR_KEYWORD):
         return False
     return first.default is first.empty and first.name not in settings
-
-
-def _checked(name: str, target: Any, settings: dict[str, Any]) -> dict[str, Any]:
-    """The settings, each known to the target and converted to the type that it declares."""
-    if not settings:
-        return settings
-    try:
-        parameters = inspect.signature(target).parameters
-    except ValueError:
-        return settings  # Compiled code may not say what it takes.
-    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
-    hints: dict[str, Any] = {}
-    with suppress(NameError, TypeError):
-        hints = typing.get_type_hints(target if inspect.isroutine(target) else target.__init__)
-    checked = dict(settings)
-    for key, value in settings.items():
-        if key not in parameters and not takes_any:
-            hint = suggest(key, parameters) or "It takes none."
-            raise InputError(f'"{name}" has no setting "{key}". {hint}')
-        try:
-            checked[key] = TypeAdapter(hints[key]).validate_python(value) if key in hints else value
-        except ValidationError as error:
-            reason = error.errors()[0]["msg"].replace("Input", "It")
-            raise InputError(f'"{name}" cannot take {key} = {value!r}. {reason}.') from None
-        except PydanticUserError:
-            pass  # A type that pydantic does not know is the plugin's to check.
-    return checked

@@ -32,7 +32,7 @@ class Stage:
     where: str
 
     def call(self, method: str, *arguments: Any) -> Any:
-        if not self.plugin.option("releases_gil"):
+        if not self.plugin.traits.releases_gil:
             seed_globals(self.seed)
         with blamed(self.plugin, self.where):
             return getattr(self.instance, method)(*arguments)
@@ -245,12 +245,12 @@ def _wanted(plugins: Sequence[Plugin], panel: Panel, cells: Bools) -> list[Bools
     """For each stage, the cells of its output that are read if the last is asked for `cells`."""
     wanted = [cells]
     for reader in reversed(plugins[1:]):
-        cells, lookback = cells.copy(), reader.option("feature_lookback")
+        cells, lookback = cells.copy(), reader.traits.feature_lookback
         if lookback is None:
             cells |= panel.market.traded
         for days in range(1, min(lookback or 0, len(cells)) + 1):
             cells[:-days] |= wanted[0][days:]
-        if reader.option("cross_sectional"):
+        if reader.traits.cross_sectional:
             cells |= cells.any(axis=1, keepdims=True) & panel.market.traded
         wanted.insert(0, cells)
     return wanted

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Literal
 
 from plugfolio.errors import InputError
 from plugfolio.plugins.plugin import Plugin
+from plugfolio.walkforward.training import TrainingSettings
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,19 @@ class Model:
     horizon: int = 1
     seed: int = 0
     strict: bool = False
+    training: TrainingSettings = None  # type: ignore[assignment]
+    # The price of the next bar at which orders fill, and from which labels run.
+    fill: Literal["open", "close"] = "open"
 
     def __post_init__(self) -> None:
+        training = self.training or TrainingSettings(
+            train=self.train, refit=self.refit, horizon=self.horizon, strict=self.strict
+        )
+        train = 10**7 if training.train == "all" else training.train
+        vars(self).update(training=training, train=train, refit=training.refit)
+        vars(self).update(horizon=training.horizons[0], strict=training.strict)
         for stage in self.stages[self.pooled_stages :]:
-            if stage.option("cross_sectional"):
+            if stage.traits.cross_sectional:
                 raise InputError(
                     f"the {stage} works across symbols, so with per_symbol = true it must come "
                     f"before the {self.stages[self.pooled_stages]}. Move it, or drop per_symbol."
@@ -44,7 +55,7 @@ class Model:
     @property
     def pooled_stages(self) -> int:
         """How many stages see the whole panel, before it is split by symbol."""
-        across = [not self.per_symbol or stage.option("cross_sectional") for stage in self.stages]
+        across = [not self.per_symbol or stage.traits.cross_sectional for stage in self.stages]
         return next((i for i, is_across in enumerate(across) if not is_across), len(across))
 
     @property
@@ -67,7 +78,15 @@ class Model:
     @property
     def suits_threads(self) -> bool:
         # Many small per-symbol calls hold the GIL whatever each of them does.
-        return not self.splits and all(p.option("releases_gil") for p in self.fitted_plugins)
+        return not self.splits and all(p.traits.releases_gil for p in self.fitted_plugins)
+
+    def by_horizon(self) -> dict[int, Model]:
+        """The models to fit and blend: one for each horizon, or just one if nothing is learnt."""
+        horizons = self.training.horizons if self.learns else self.training.horizons[:1]
+        return {
+            horizon: replace(self, training=self.training.model_copy(update={"horizon": horizon}))
+            for horizon in horizons
+        }
 
     def folds(self, start: int, bars: int) -> list[Fold]:
         edges = [*range(start, bars, self.refit), bars]

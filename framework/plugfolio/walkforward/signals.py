@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.market import Market
-
-Unit = Literal["return", "probability", "score"]
+from plugfolio.plugins.traits import Unit as Unit
 
 
 @dataclass(frozen=True, eq=False)
