@@ -77,6 +77,7 @@ _ALIASES = {
     "end_date": """enddate end to todate dateto thru until outdate dateremoved removed exitdate left
         validto optout 剔除日期 调出日期 结束日期 终止日期""",
     "member": "member ismember inindex included",
+    "weight": "weight weights indexweight iweight wgt 权重",
     "action": "action event change type 调整方向",
     "delisted": "delistdate delistingdate delisteddate delisted dlstdt 退市日期 终止上市日期",
     "published": """published fanndate anndate pubdate publishdate publisheddate publicationdate

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from plugfolio.data.aliases import meanings
 from plugfolio.data.dates import Stamps, shown
 from plugfolio.data.layout import long_form
 from plugfolio.data.market import Market
+from plugfolio.data.packed import Cells, Column
 from plugfolio.data.symbols import locate
 from plugfolio.data.table import Table
 from plugfolio.errors import InputError, listed
@@ -49,7 +51,20 @@ def with_membership(market: Market, tables: Sequence[Table]) -> Market:
     np.add.at(changes, (found["stop"], found["column"]), -1)
     member = changes.cumsum(axis=0, dtype=np.int16)[:-1] > 0
     notes = _membership_notes(market, member, rows, tables[0].name)
-    return market.with_columns({"member": member}, notes=(*market.notes, *notes))
+    columns: dict[str, Any] = {"member": member}
+    if found["weight"].notna().any():
+        columns["weight"] = _weights(found, market.shape)
+    return market.with_columns(columns, notes=(*market.notes, *notes))
+
+
+def _weights(spells: pd.DataFrame, shape: tuple[int, int]) -> Column:
+    """Each spell's weight, from its first row up to its stop."""
+    spells = spells.sort_values("start")
+    ends = spells[spells["stop"] < shape[0]]
+    rows = np.concatenate([ends["stop"], spells["first"]])
+    columns = np.concatenate([ends["column"], spells["column"]])
+    values = np.concatenate([np.full(len(ends), np.nan), spells["weight"]]).astype(np.float32)
+    return Cells(shape, rows, columns).column(values, np.nan, carry=True)
 
 
 def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
@@ -125,6 +140,7 @@ def _membership_rows(table: Table, market: Market) -> pd.DataFrame:
     symbols = labels.spelt_out()
     is_list = "date" in roles and not roles.keys() & {"start_date", "end_date", "delisted"}
     rows = pd.DataFrame({"symbol": symbols, "start": start, "end": end, "on_list": is_list})
+    rows["weight"] = table.numbers(roles["weight"]) if "weight" in roles else np.nan
     if "action" in roles and (log := _from_log(table, rows)) is not None:
         return log
     if is_list and "member" in roles:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,7 @@ from plugfolio.data.fundamentals import with_fundamentals
 from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import Market
 from plugfolio.data.prices import assemble
+from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data, Source, find_sources
 from plugfolio.data.symbols import locate
 from plugfolio.data.table import AmbiguousDates, Options, Table
@@ -73,9 +75,18 @@ def load(
         market = _with_benchmark(market, find_sources(benchmark), others)
     if symbols is not None:
         market = _only(market, [symbols] if isinstance(symbols, str) else list(map(str, symbols)))
+    elif isinstance(data, Mapping):
+        found = locate(map(str, data), market.symbols)
+        market = replace(market, given_order=tuple(market.symbols[at] for at in found if at >= 0))
     options.refuse_unused()
     pa.default_memory_pool().release_unused()
     return market
+
+
+def read_market(settings: ReadSettings) -> Market:
+    """`load`, for settings that are checked already."""
+    later = {"vendor", "separator", "timezone", "units", "currency", "adjusted", "files"}
+    return load(**{key: getattr(settings, key) for key in ReadSettings.model_fields.keys() - later})
 
 
 def read_prices(sources: Sequence[Source], options: Options) -> Market:
@@ -109,7 +120,7 @@ def read_tables(data: Data, options: Options) -> list[Table]:
     return [_with_rows(table) for table in _tables(data, options)]
 
 
-def load_signals(source: Data, market: Market) -> Floats:
+def load_signals(source: Data, market: Market, settings: ReadSettings | None = None) -> Floats:
     """Scores made elsewhere, as (dates, symbols). NaN where there is no row, which abstains.
 
     The table is long (date, symbol, score) or has a column for each symbol.
@@ -179,6 +190,27 @@ def load_holdings(source: Data, market: Market) -> tuple[dict[str, float], float
     return holdings, float(sum(cash)) if cash else None
 
 
+class Holdings(NamedTuple):
+    """A real account. `cash` is None if the file gives none."""
+
+    shares: dict[str, float]
+    cash: float | None
+    # Positions that have no prices in the market, by their names in the file.
+    outside: dict[str, float]
+
+
+def read_holdings(source: Data, market: Market, settings: ReadSettings | None = None) -> Holdings:
+    """The raw shares by symbol, summed over rows, and the cash."""
+    return Holdings(*load_holdings(source, market), {})
+
+
+def load_rates(source: Data, market: Market, settings: ReadSettings | None = None) -> Floats:
+    """An annual rate for each bar, as a fraction: the last one dated on or before it."""
+    table = read_tables(source, Options())[0]
+    rates = pd.Series(table.numbers(_score_header(table)), table.stamps()).dropna().sort_index()
+    return rates.reindex(market.dates, method="ffill").to_numpy()
+
+
 def _read(source: Source, options: Options) -> list[Bars | AmbiguousDates | str]:
     """For each table: its bars, the doubt that holds it up, or its name if it has no prices."""
     tables = source.tables(options)
@@ -240,8 +272,4 @@ def _only(market: Market, symbols: Sequence[str]) -> Market:
     ]
     chosen = market.select(spelt)
     first = int(np.isfinite(chosen.array("raw_close")).any(axis=1).argmax())
-    return chosen.with_columns(
-        {name: array[first:].copy() for name, array in chosen.stored.items()},
-        dates=chosen.dates[first:],
-        benchmark=None if chosen.benchmark is None else chosen.benchmark[first:],
-    )
+    return replace(chosen.window(first, len(chosen)), given_order=tuple(dict.fromkeys(spelt)))

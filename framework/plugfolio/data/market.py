@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import hashlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,22 +11,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from plugfolio.arrays import Bools, Floats, carry_forward, sealed
+from plugfolio.arrays import Bools, Floats, Ints, carry_forward, sealed
+from plugfolio.data.fingerprint import digest, row_digests
+from plugfolio.data.packed import PACK_ABOVE, Column, Packed, row_blocks
 from plugfolio.errors import InputError, listed, suggest
 
 PRICES = ("open", "high", "low", "close")
+# A packed market keeps whole columns that were asked for only up to this many bytes.
+_MOST_KEPT = 2**30
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Market:
     """Read-only arrays of shape (dates, symbols). Row t is known at the close of bar t.
 
-    Make one with `plugfolio.load`, `plugfolio.simulate` or `Market.from_arrays`.
+    Make one with `plugfolio.load`, `plugfolio.simulate` or `Market.from_arrays`. A large market
+    whose symbols come and go is stored packed; read it by `window` or `cells` to keep it small.
     """
 
     dates: pd.DatetimeIndex
     symbols: tuple[str, ...]
-    stored: Mapping[str, NDArray[Any]]
+    stored: Mapping[str, Column]
     # A text column is stored as positions in its tuple of labels, with -1 for none.
     labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     fundamentals: tuple[str, ...] = ()
@@ -35,6 +39,16 @@ class Market:
     simulated: bool = False
     # How the files were read, in sentences for the report.
     notes: tuple[str, ...] = ()
+    # Whether raw prices and volumes are as they traded. If not, their levels may foretell splits.
+    true_levels: bool = True
+    # "cn" or "crypto" where the files show it; another word where they rule both out.
+    region: str = ""
+    # By symbol, where a file or a setting states it.
+    currencies: Mapping[str, str] = field(default_factory=dict)
+    # The symbols as the user listed them; empty if they came in no particular order.
+    given_order: tuple[str, ...] = ()
+    # For a window, each symbol's last adjusted close before it, or NaN.
+    close_before: Floats | None = None
     _derived: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
@@ -46,11 +60,17 @@ class Market:
         `open`, `high`, `low`, `volume`, `factor` (raw times factor is adjusted) and the masks
         `suspended`, `member` and `delisted` have their meaning; other columns are kept as given.
         """
+        dates, shape = pd.DatetimeIndex(dates, name="date"), (len(dates), len(symbols))
+        if not (dates.is_monotonic_increasing and dates.is_unique):
+            raise InputError("The dates must be in order, oldest first, and each there once.")
         order = np.argsort(np.asarray(symbols, dtype=str), kind="stable")
         in_order = bool((order == np.arange(len(order))).all())
         stored = {}
         for name, values in {"close": close, **columns}.items():
-            array = np.asarray(values).reshape(len(dates), len(symbols))
+            array = np.asarray(values)
+            if array.shape != shape and not (1 in shape and array.shape == (max(shape),)):
+                raise InputError(f"{name} has shape {array.shape}, not (dates, symbols): {shape}.")
+            array = array.reshape(shape)
             array = np.ascontiguousarray(array if in_order else array[:, order])
             if name in PRICES:
                 stored[f"raw_{name}"] = np.where(array > 0, array, np.nan).astype(float, copy=False)
@@ -61,11 +81,7 @@ class Market:
         stored["factor"] = _anchored(stored.get("factor"), priced)
         stored.setdefault("member", np.ones(priced.shape, bool))
         stored.setdefault("delisted", np.zeros(priced.shape, bool))
-        return cls(
-            pd.DatetimeIndex(dates, name="date"),
-            tuple(str(symbols[position]) for position in order),
-            {name: sealed(array) for name, array in stored.items()},
-        )
+        return cls(dates, tuple(str(symbols[position]) for position in order), _sealed(stored))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Market:
         return self
@@ -74,7 +90,7 @@ class Market:
         # Arrays come out of a pickle writable.
         self.__dict__.update(state)
         for name in ("stored", "_derived"):
-            self.__dict__[name] = {key: sealed(array) for key, array in state[name].items()}
+            self.__dict__[name] = _sealed(state[name])
 
     def __len__(self) -> int:
         return len(self.dates)
@@ -97,12 +113,28 @@ class Market:
     @property
     def traded(self) -> Bools:
         """True where there is a bar that is not marked as suspended or empty."""
-        return self.stored["traded"]
+        return self.array("traded")
 
     @property
     def eligible(self) -> Bools:
         """True where a symbol traded, is a member and has not been delisted."""
-        return self.traded & self.stored["member"] & ~self.stored["delisted"]
+        return self.traded & self.array("member") & ~self.array("delisted")
+
+    @property
+    def packed(self) -> bool:
+        """Whether whole columns have to be unpacked, at a cost of dates x symbols."""
+        return isinstance(self.stored["raw_close"], Packed)
+
+    @cached_property
+    def spans(self) -> tuple[Ints, Ints]:
+        """Each symbol's first row with a price, and the row after its last; (len, 0) if none."""
+        first, stop = np.full(self.shape[1], len(self)), np.zeros(self.shape[1], int)
+        for rows in row_blocks(self.shape):
+            priced = np.isfinite(self.block("raw_close", rows))
+            some = priced.any(axis=0)
+            np.minimum(first, rows.start + priced.argmax(axis=0), out=first, where=some)
+            np.maximum(stop, rows.stop - priced[::-1].argmax(axis=0), out=stop, where=some)
+        return first, stop
 
     def has(self, name: str) -> bool:
         return name in self.columns
@@ -114,11 +146,30 @@ class Market:
         `raw_close` and its like are the file's own. `returns` is each close over the last traded
         one, less 1. A text column comes as positions in `labels[name]`.
         """
-        if name in self.stored:
-            return self.stored[name]
-        if name not in self._derived:
-            self._derived[name] = sealed(self._derive(name))
-        return self._derived[name]
+        if isinstance(stored := self.stored.get(name), np.ndarray):
+            return stored
+        if (array := self._derived.get(name)) is None:
+            array = sealed(self._derive(name))
+            while self.packed and self._derived and self._kept() + array.nbytes > _MOST_KEPT:
+                self._derived.pop(next(iter(self._derived)), None)
+            self._derived[name] = array
+        return array
+
+    def block(self, name: str, rows: slice, columns: slice | Ints = slice(None)) -> NDArray[Any]:
+        """`array(name)[rows, columns]` of a stored or price column, unpacking no more than that."""
+        if name in PRICES:
+            raw, factor, traded = (self.block(part, rows, columns) for part in self._parts(name))
+            return np.where(traded, raw * factor, np.nan)
+        first, stop, _ = rows.indices(len(self))
+        return np.asarray(_part(self._stored(name), first, stop, columns))
+
+    def cells(self, name: str, rows: Ints, columns: Ints) -> NDArray[Any]:
+        """`array(name)[rows, columns]` of a stored or price column, unpacking no more than that."""
+        if name in PRICES:
+            raw, factor, traded = (self.cells(part, rows, columns) for part in self._parts(name))
+            return np.where(traded, raw * factor, np.nan)
+        stored = self._stored(name)
+        return stored.at(rows, columns) if isinstance(stored, Packed) else stored[rows, columns]
 
     def frame(self, name: str) -> pd.DataFrame:
         """One column as a dates x symbols table of the caller's own; see `array`."""
@@ -129,18 +180,43 @@ class Market:
 
     def cut(self, stop: int) -> Market:
         """The first `stop` bars, with no way back to the rest."""
-        benchmark = None if self.benchmark is None else sealed(self.benchmark[:stop])
-        dates = self.dates[:stop].copy(deep=True)
-        return self._taken(lambda array: array[:stop], dates=dates, benchmark=benchmark)
+        return self.window(0, stop)
 
     def select(self, symbols: Iterable[str]) -> Market:
         """These symbols alone, on the same calendar."""
-        positions = sorted(set(self.positions(symbols)))
-        chosen = tuple(self.symbols[position] for position in positions)
-        if positions and positions[-1] - positions[0] == len(positions) - 1:
-            span = slice(positions[0], positions[-1] + 1)
-            return self._taken(lambda array: array[:, span], symbols=chosen)
-        return self._taken(lambda array: array.take(positions, axis=1), symbols=chosen)
+        return self.window(0, len(self), sorted(set(self.positions(symbols))))
+
+    def alive(self, first: int, stop: int) -> Ints:
+        """The columns of the symbols that have a price on some row from `first` up to `stop`."""
+        spanning = np.flatnonzero((self.spans[0] < stop) & (self.spans[1] > first))
+        return spanning[np.isfinite(self.block("raw_close", slice(first, stop), spanning)).any(0)]
+
+    def window(self, first: int, stop: int, columns: Sequence[int] | Ints | None = None) -> Market:
+        """The rows from `first` up to `stop`, of the symbols in `columns` (ascending) or of all.
+
+        Every column, `returns` too, has the values that it has in the whole market.
+        """
+        first, stop, _ = slice(first, stop).indices(len(self))
+        stop = max(first, stop)
+        chosen = _as_slice(columns)
+        symbols = self.symbols if columns is None else tuple(self.symbols[at] for at in columns)
+        stored = {name: _part(array, first, stop, chosen) for name, array in self.stored.items()}
+        # A snapshot, since a fold on another thread may be deriving a column.
+        derived = {} if self.packed else self._derived.copy()
+        derived = {name: _part(array, first, stop, chosen) for name, array in derived.items()}
+        if (stop - first) * len(symbols) <= PACK_ABOVE:
+            stored = {name: np.asarray(array) for name, array in stored.items()}
+        return replace(
+            self,
+            dates=self.dates[first:stop].copy(deep=True),
+            symbols=symbols,
+            stored=_sealed(stored),
+            benchmark=None if self.benchmark is None else sealed(self.benchmark[first:stop]),
+            close_before=self._last_closes(first, chosen),
+            _derived=_sealed(
+                {key: _part(one, first, stop, chosen) for key, one in derived.items()}
+            ),
+        )
 
     def positions(self, symbols: Iterable[str]) -> list[int]:
         """The column of each of `symbols`."""
@@ -152,47 +228,96 @@ class Market:
             )
         return [self._position[symbol] for symbol in wanted]
 
-    def with_columns(self, columns: Mapping[str, NDArray[Any]], **fields: Any) -> Market:
+    def with_columns(self, columns: Mapping[str, Column], **fields: Any) -> Market:
         """A market with these stored columns added or replaced, and any `fields` changed."""
-        stored = {**self.stored, **{name: sealed(array) for name, array in columns.items()}}
-        return replace(self, stored=stored, _derived={}, **fields)
+        return replace(self, stored={**self.stored, **_sealed(columns)}, _derived={}, **fields)
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes whenever any date, symbol or value does."""
-        digest = hashlib.sha256(repr((self.symbols, sorted(self.labels.items()))).encode())
-        others = {"dates": self.dates.as_unit("us").asi8, "benchmark": self.benchmark}
-        for name, array in [*sorted(self.stored.items()), *others.items()]:
-            if array is not None:
-                digest.update(name.encode())
-                digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()[:32]
+        """Changes whenever any date, symbol or listed symbol's value does."""
+        return digest(self.symbols, self.fingerprint_until(len(self)))
+
+    def fingerprint_until(self, stop: int) -> str:
+        """A fingerprint of the first `stop` bars, which later bars and listings leave alone."""
+        about = (sorted(self.stored), self.fundamentals, self.true_levels)
+        benchmark = None if self.benchmark is None else self.benchmark[:stop]
+        dates = self.dates[:stop].as_unit("us").asi8
+        return digest(about, dates, benchmark, self.close_before, self._row_digests[:stop])
+
+    @cached_property
+    def _row_digests(self) -> Ints:
+        return row_digests(self.stored, self.labels, self.symbols, self.spans[0])
 
     @cached_property
     def _position(self) -> dict[str, int]:
         return {symbol: position for position, symbol in enumerate(self.symbols)}
 
-    def _taken(self, take: Callable[[NDArray[Any]], NDArray[Any]], **fields: Any) -> Market:
-        # A snapshot, since a fold on another thread may be deriving a column.
-        derived = self._derived.copy()
-        return replace(
-            self,
-            stored={name: sealed(take(array)) for name, array in self.stored.items()},
-            _derived={name: sealed(take(array)) for name, array in derived.items()},
-            **fields,
-        )
+    def _kept(self) -> int:
+        return sum(array.nbytes for array in self._derived.copy().values())
 
-    def _derive(self, name: str) -> Floats:
-        if name == "returns":
-            close = self.array("close")
-            returns = np.full(close.shape, np.nan)
-            returns[1:] = close[1:] / carry_forward(close)[:-1] - 1
-            return returns
-        if name in PRICES and f"raw_{name}" in self.stored:
-            adjusted = self.stored[f"raw_{name}"] * self.stored["factor"]
-            adjusted[~self.traded] = np.nan
-            return adjusted
-        raise InputError(f'The market has no column "{name}". {suggest(name, self.columns)}')
+    def _stored(self, name: str) -> Column:
+        if name not in self.stored:
+            raise self._unknown(name)
+        return self.stored[name]
+
+    def _parts(self, price: str) -> tuple[str, str, str]:
+        if f"raw_{price}" not in self.stored:
+            raise self._unknown(price)
+        return f"raw_{price}", "factor", "traded"
+
+    def _unknown(self, name: str) -> InputError:
+        return InputError(f'The market has no column "{name}". {suggest(name, self.columns)}')
+
+    def _derive(self, name: str) -> NDArray[Any]:
+        if name not in (*PRICES, "returns"):
+            return np.asarray(self._stored(name))
+        values = np.empty(self.shape)
+        last = np.full(self.shape[1], np.nan) if self.close_before is None else self.close_before
+        for rows in row_blocks(self.shape):
+            values[rows] = self.block("close" if name == "returns" else name, rows)
+            if name == "returns":
+                carried = carry_forward(np.vstack([last, values[rows]]))
+                values[rows] = values[rows] / carried[:-1] - 1
+                last = carried[-1]
+        return values
+
+    def _last_closes(self, row: int, columns: slice | Ints) -> Floats | None:
+        """Each symbol's last adjusted close before `row`, looking back only as far as needed."""
+        closes = None if self.close_before is None else self.close_before[columns].copy()
+        if not row:
+            return closes
+        chosen = np.arange(self.shape[1])[columns]
+        closes = np.full(len(chosen), np.nan) if closes is None else closes
+        first, stop = self.spans[0][chosen], np.minimum(self.spans[1][chosen], row)
+        wanted, step = np.flatnonzero(first < stop), 1
+        while len(wanted):
+            rows = np.maximum(stop[wanted] - 1 - np.arange(step)[:, None], first[wanted])
+            earlier = self.cells("close", rows, chosen[wanted])
+            found = np.isfinite(earlier).any(axis=0)
+            closes[wanted[found]] = earlier[np.isfinite(earlier).argmax(axis=0)[found], found]
+            stop[wanted] -= step
+            wanted, step = wanted[~found & (stop[wanted] > first[wanted])], 4 * step
+        return closes
+
+
+def _sealed(columns: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: one if isinstance(one, Packed) else sealed(one) for name, one in columns.items()}
+
+
+def _as_slice(columns: Sequence[int] | Ints | None) -> slice | Ints:
+    """Neighbouring columns as a slice, which takes no copy."""
+    if columns is None:
+        return slice(None)
+    if len(columns) and (np.diff(columns) == 1).all():
+        return slice(int(columns[0]), int(columns[-1]) + 1)
+    return np.asarray(columns, dtype=int)
+
+
+def _part(array: Column, first: int, stop: int, columns: slice | Ints) -> Column:
+    if isinstance(array, Packed):
+        return array.part(first, stop, columns)
+    rows = array[first:stop]
+    return rows[:, columns] if isinstance(columns, slice) else rows.take(columns, axis=1)
 
 
 def _halted(suspended: NDArray[Any] | None, volume: Floats | None) -> Bools | np.bool_:

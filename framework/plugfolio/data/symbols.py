@@ -51,6 +51,15 @@ def a_share(symbol: str) -> str | None:
     return None
 
 
+def chinese_code(symbol: str) -> tuple[str, str]:
+    """The six digits of `sh.510300` and its exchange, "SH", if named. Both "" for anything else."""
+    match = _CODE.fullmatch(symbol.strip().upper())
+    tag = match and (match[1] or match[3])
+    if not match or (tag and tag not in _EXCHANGES):
+        return "", ""
+    return match[2], _EXCHANGES.get(tag or "", "")
+
+
 def tidied(symbol: str) -> str:
     """`symbol` without slips of typing: small or full-width letters, spaces, a full stop."""
     text = unicodedata.normalize("NFKC", symbol).strip().rstrip(".")
