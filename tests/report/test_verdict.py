@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from plugfolio.evaluation.verdict import judge
-from plugfolio.report.formats import chance
+from plugfolio.result.formats import chance
+from plugfolio.result.record import ModelRecord
 from tests.report.made_up import AWKWARD, made_up
 
 
@@ -47,7 +48,7 @@ def test_an_interval_that_spans_zero_could_be_luck():
 
 def test_forecasts_that_nothing_probed_are_not_convincing():
     result = made_up(["imported"])
-    result.run["models"]["imported"] |= {"forecaster": None, "audit": {"probes": 0}}
+    result.record.models["imported"] = ModelRecord(audit={"probes": 0})
     assert "not audited for look-ahead" in judge(result).headline
 
 
@@ -72,15 +73,15 @@ def test_no_lead_is_said_plainly(best):
 
 def test_a_simulated_market_is_in_the_headline():
     result = made_up()
-    result.run["data"]["simulated"] = True
+    result.record.data.simulated = True
     assert "on this simulated market" in judge(result).headline
 
 
 def test_failed_and_leaking_models_are_named_and_not_ranked(tmp_path):
     result = made_up([])
-    result.run["models"] = {
-        "peek": {"status": "leak", "error": "peek read tomorrow's close."},
-        "crash": {"status": "failed", "error": "ZeroDivisionError"},
+    result.record.models = {
+        "peek": ModelRecord(status="leak", error="peek read tomorrow's close."),
+        "crash": ModelRecord(status="failed", error="ZeroDivisionError"),
     }
     verdict = judge(result)
     assert verdict.headline == "No model has a result."

@@ -1,15 +1,13 @@
 """The verdict: does anything beat buy-and-hold, by how much, and could it be luck?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from plugfolio.errors import listed
-from plugfolio.report.formats import (
+from plugfolio.result.data import ResultData
+from plugfolio.result.formats import (
     chance,
     counted,
     p_value,
@@ -17,10 +15,8 @@ from plugfolio.report.formats import (
     signed_percent,
     whole_percent,
 )
-from plugfolio.report.roster import Roster, intervals
-
-if TYPE_CHECKING:
-    from plugfolio.report.result import Result
+from plugfolio.result.record import AuditRecord
+from plugfolio.result.roster import Roster
 
 CONFIDENCE = 0.95
 # Less than this prints as 0.0%, and is no lead to speak of.
@@ -49,10 +45,10 @@ class Verdict:
     grades: dict[str, Grade]
 
 
-def judge(result: Result) -> Verdict:
+def judge(result: ResultData) -> Verdict:
     """A lead is convincing only if it passes every check; anything less is unproven."""
-    roster, ranges = Roster(result), intervals(result)
-    checks = {name: _checks(result, roster, name, ranges) for name in roster.models}
+    roster = Roster(result)
+    checks = {name: _checks(result, roster, name) for name in roster.models}
     grades = {name: _grade(roster.lead(name), checks[name]) for name in roster.models}
     cautions = _cautions(result, roster)
     if not roster.models:
@@ -80,9 +76,9 @@ def _grade(lead: float, checks: dict[str, Check]) -> Grade:
 
 
 def _headline(
-    result: Result, roster: Roster, name: str, grade: Grade, checks: dict[str, Check]
+    result: ResultData, roster: Roster, name: str, grade: Grade, checks: dict[str, Check]
 ) -> str:
-    place = " on this simulated market" if _simulated(roster.run(name)) else ""
+    place = " on this simulated market" if roster.run(name).data.simulated else ""
     if grade == "behind":
         who = "No model beat" if len(roster.models) > 1 else f"{name} did not beat"
         return f"{who} buy-and-hold{place}."
@@ -131,26 +127,24 @@ def _summary(roster: Roster, name: str, grades: dict[str, Grade], short: bool) -
     )
 
 
-def _sweep(result: Result) -> str:
-    if not (sweep := result.run.get("sweep")):
+def _sweep(result: ResultData) -> str:
+    if not (sweep := result.record.sweep):
         return ""
-    text = f" It chose among {counted(sweep['rivals'], 'variant')}, using only their past."
-    if pd.notna(sweep.get("pbo")):
-        text += f" The probability of backtest overfitting is {chance(sweep['pbo'])}."
+    text = f" It chose among {counted(sweep.rivals, 'variant')}, using only their past."
+    if sweep.pbo is not None and np.isfinite(sweep.pbo):
+        text += f" The probability of backtest overfitting is {chance(sweep.pbo)}."
     return text
 
 
-def _checks(
-    result: Result, roster: Roster, name: str, ranges: dict[tuple[str, str], tuple[float, float]]
-) -> dict[str, Check]:
+def _checks(result: ResultData, roster: Roster, name: str) -> dict[str, Check]:
     checks = {
-        "lead": _lead(roster, name, ranges.get((name, "lead"))),
+        "lead": _lead(roster, name, roster.intervals.get((name, "lead"))),
         "deflated": _deflated(roster, name),
         "random": _random(roster.figure(name, "random_rank")),
         "audit": _audit(roster, name),
     }
     bars = result.equity[name].count()
-    if bars < roster.periods_per_year(name):
+    if bars < roster.run(name).periods_per_year:
         text = f"{counted(bars, 'bar')} make less than a year, so annual figures are extrapolated."
         checks["length"] = Check("Length of the test", False, text)
     if (suspect := roster.figure(name, "suspect_share")) > _MOST_SUSPECT:
@@ -195,30 +189,26 @@ def _random(rank: float) -> Check:
 
 def _audit(roster: Roster, name: str) -> Check:
     details = roster.details(name)
-    audit = details.get("audit") or {}
-    text = audit.get("text") or "No probe was run."
-    if audit.get("probes"):
+    audit = details.audit or AuditRecord()
+    text = audit.text or "No probe was run."
+    if audit.probes:
         return Check("Look-ahead audit", True, text)
     # Forecasts that nothing probed may have seen the future, which no statistic would show.
-    forecasts = details.get("forecaster") or roster.figure(name, "coverage") > 0
+    forecasts = details.forecaster or roster.figure(name, "coverage") > 0
     return Check("Look-ahead audit", False if forecasts else None, text)
 
 
-def _simulated(run: dict) -> bool:
-    return run.get("data", {}).get("simulated", False)
-
-
-def _cautions(result: Result, roster: Roster) -> list[str]:
+def _cautions(result: ResultData, roster: Roster) -> list[str]:
     cautions = []
-    if differences := result.run.get("differences"):
+    if differences := result.record.differences:
         cautions.append(
             f"These runs differ in {' and in '.join(differences)}. Each model is measured against "
             "its own run's buy-and-hold; figures from different runs are not like for like."
         )
-    if simulated := [label for label, run in roster.runs.items() if _simulated(run)]:
+    if simulated := [label for label, run in roster.runs.items() if run.data.simulated]:
         where = "" if len(simulated) == len(roster.runs) else f" in {listed(simulated)}"
         cautions.append(f"The market{where} is simulated, so it says nothing about real ones.")
     for status, what in (("leak", "Looked ahead"), ("failed", "Failed")):
-        if names := [n for n in result.failures if roster.details(n)["status"] == status]:
+        if names := [n for n in result.failures if roster.details(n).status == status]:
             cautions.append(f"{what}, and so not ranked: {listed(names)}.")
     return cautions

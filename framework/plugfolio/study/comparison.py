@@ -21,6 +21,7 @@ from plugfolio.evaluation.evaluate import Evaluation, evaluate, named_rows
 from plugfolio.evaluation.metrics import summary
 from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
 from plugfolio.report.result import Result
+from plugfolio.result.record import RunRecord
 from plugfolio.study import record
 from plugfolio.study.plan import Plan
 from plugfolio.study.trading import Traded, trade_all
@@ -100,7 +101,7 @@ def assemble(
         stacked("holdings"),
         {**evaluation.tables, **accounts, "symbols": _symbols(market), **tables},
         exhibits,
-        run,
+        RunRecord.model_validate(run),
     )
 
 
