@@ -5,6 +5,7 @@ import pandas as pd
 
 from plugfolio import Result
 from plugfolio.evaluation.metrics import FIVE, summary
+from plugfolio.result.record import AuditRecord, DataRecord, ModelRecord, RunRecord
 
 AWKWARD = ["=SUM(A1)", "</script><b>x</b>", "[bold]'q\", %{x} &lt;", "模型"]
 SYMBOLS = ["000001", "NA", "-1", "@home", "<i>S</i>"]
@@ -48,7 +49,7 @@ def made_up(names=("ridge", "arima"), bars=300, *, held=5, freq="B", cash=1e4, s
             {"symbol": symbols, "name": "平安银行", "sector": "银行 | <b>IT</b>"}
         ),
     }
-    audit = {"probes": 6, "text": "No leak found in 6 probes."}
+    audit = AuditRecord(probes=6, text="No leak found in 6 probes.", full=True)
     return Result(
         metrics,
         equity,
@@ -62,16 +63,10 @@ def made_up(names=("ridge", "arima"), bars=300, *, held=5, freq="B", cash=1e4, s
         noise(cells, "score"),
         cells.assign(shares=100.0, value=cash / held),
         tables,
-        run={
-            "format": 1,
-            "study": {"train": 750, "account": {"cash": cash, "slippage_bps": 5}},
-            "data": {"fingerprint": "f00d", "symbols": held, "simulated": False},
-            "periods_per_year": 252,
-            "risk_free": 0.0,
-            "notes": ["Fills are at the next close."],
-            "models": {
-                name: {"status": "ok", "reducers": [], "forecaster": name, "audit": audit}
-                for name in names
-            },
-        },
+        record=RunRecord(
+            study={"train": 750, "account": {"cash": cash, "slippage_bps": 5}},
+            data=DataRecord(fingerprint="f00d", symbols=held),
+            notes=["Fills are at the next close."],
+            models={name: ModelRecord(forecaster=name, audit=audit) for name in names},
+        ),
     )

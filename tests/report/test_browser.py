@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from plugfolio import render_page
+from plugfolio.result.record import ModelRecord
 from tests.report.made_up import AWKWARD, made_up
 
 MARKUP = '<a href="#x">link</a></script><b>bold</b>'
@@ -58,7 +59,7 @@ def visit(browser, path):
 def page(browser, tmp_path_factory):
     result = made_up([*AWKWARD, "x" * 60], bars=80)
     result.exhibits = {AWKWARD[0]: EXHIBITS}
-    result.run["models"]["crash"] = {"status": "failed", "error": MARKUP * 10}
+    result.record.models["crash"] = ModelRecord(status="failed", error=MARKUP * 10)
     yield from visit(browser, result.save(tmp_path_factory.mktemp("report")))
 
 

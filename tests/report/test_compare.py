@@ -4,6 +4,7 @@ import pytest
 from plugfolio import InputError, Result, compare
 from plugfolio.cli.compare import compare as compare_command
 from plugfolio.evaluation.verdict import judge
+from plugfolio.result.record import DataRecord
 from tests.report.made_up import made_up
 
 
@@ -27,7 +28,7 @@ def test_the_p_value_allows_for_the_other_runs():
 
 
 def dearer(result):
-    result.run["study"]["account"]["slippage_bps"] = 50
+    result.record.study["account"]["slippage_bps"] = 50
     return result
 
 
@@ -60,7 +61,7 @@ def test_runs_that_differ_say_so_and_keep_their_own_baselines(other, difference)
 
 def test_only_the_simulated_run_is_called_simulated():
     real, simulated = made_up(["best"]), made_up(["other"], dsr=0.1)
-    simulated.run["data"] |= {"simulated": True, "fingerprint": "other"}
+    simulated.record.data = DataRecord(simulated=True, fingerprint="other")
     verdict = judge(compare({"real": real, "toy": simulated}))
     assert "simulated" not in verdict.headline
     assert verdict.cautions[1].startswith("The market in toy is simulated")

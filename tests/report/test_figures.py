@@ -7,6 +7,7 @@ from plugfolio import InputError, render_page
 from plugfolio.report.charts import CHARTS, thin
 from plugfolio.report.sections import render_report
 from plugfolio.report.tables import calendar_returns
+from plugfolio.result.record import RunRecord
 from tests.report.made_up import AWKWARD, made_up
 
 
@@ -16,7 +17,7 @@ def line(result, chart, name):
 
 def test_the_curves_agree_with_empyrical():
     result = made_up(bars=400)
-    result.run["risk_free"] = 0.03
+    result.record.risk_free = 0.03
     returns = result.equity["ridge"].pct_change().dropna()
     rolling = empyrical.roll_sharpe_ratio(returns, 100, risk_free=1.03 ** (1 / 252) - 1)
     np.testing.assert_allclose(line(result, "rolling-sharpe", "ridge").y, rolling, rtol=1e-4)
@@ -88,7 +89,7 @@ def test_a_bare_result_with_a_ruined_and_an_idle_model_still_has_a_page():
     result.equity["ruined"] = np.linspace(1e4, -500, 30)
     result.metrics.loc[["ruined", "idle"], ["arr", "sharpe"]] = np.nan
     result.orders, result.holdings = result.orders.iloc[:0], result.holdings.iloc[:0]
-    result.tables, result.run = {}, {}
+    result.tables, result.record = {}, RunRecord()
     result.exhibits = {"idle": {"odd": 3}}
     page = render_report(result).split("</main>")[0]
     assert "n/a for Annual return: the account was ruined" in page

@@ -7,15 +7,25 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from plugfolio.errors import InputError
-from plugfolio.report.formats import Format, anything
-from plugfolio.report.roster import Pen
 from plugfolio.result import strict_json
+from plugfolio.result.formats import Format, anything
+from plugfolio.result.spreadsheet import with_index
 
 Figure = dict[str, Any]
 _MOST_COLUMNS = 40
 # A table of no more columns takes half a row; a cell of more characters may break anywhere.
 _NARROW = 4
 _LONG = 24
+# Okabe and Ito's colours, which stay apart under every common colour blindness, and an indigo.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#4b2e91")
+
+
+class Pen(NamedTuple):
+    """How one named line is drawn, in every chart."""
+
+    name: str
+    colour: str
+    dash: str
 
 
 class Cell(NamedTuple):
@@ -130,15 +140,6 @@ def from_frame(
         if count > most
     ]
     return Table(title, heading, list(zip(*columns, strict=True)), footnotes, note=note, half=half)
-
-
-def with_index(frame: pd.DataFrame) -> pd.DataFrame:
-    """`frame` with its index as leading columns, unless that merely numbers the rows."""
-    index = frame.index
-    if index.names == [None] and index.dtype.kind == "i":
-        return frame
-    names = ["" if name is None else name for name in index.names]
-    return frame.reset_index(names=names, allow_duplicates=True)
 
 
 def as_text(value: Any, *, line_breaks: bool = False) -> Any:

@@ -12,14 +12,14 @@ from rich.cells import cell_len, set_cell_size
 from plugfolio.arrays import Floats, Ints
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.metrics import FLAT, per_period, returns_of
-from plugfolio.report.blocks import Chart, Figure, as_text
-from plugfolio.report.roster import Pen, Roster, intervals
+from plugfolio.report.blocks import Chart, Figure, Pen, as_text
+from plugfolio.report.view import ResultView
 from plugfolio.result import strict_json
+from plugfolio.result.data import ResultData
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure as PlotlyFigure
 
-    from plugfolio.report.result import Result
 
 # All the lines of one chart share this many points, which bounds the page at any length of test.
 _MOST_POINTS = 10_000
@@ -30,8 +30,8 @@ _LONGEST_LABEL = 20
 _MUTED = "#aab1bc"
 
 
-def equity(result: Result, roster: Roster) -> Chart:
-    growth = {name: _growth(result, name) for name in roster.drawn}
+def equity(view: ResultView) -> Chart:
+    growth = {name: _growth(view.result, name) for name in view.drawn}
     lowest = min(curve.min() for curve in growth.values())
     highest = max(curve.max() for curve in growth.values())
     logarithmic = lowest > 0 and highest / lowest > 4
@@ -40,7 +40,7 @@ def equity(result: Result, roster: Roster) -> Chart:
         "The account's value after costs, as a multiple of its starting cash"
         + (", on a logarithmic scale." if logarithmic else "."),
         growth,
-        roster,
+        view,
         hover=",.3f",
         axis={"ticksuffix": "×"} | (_log_axis(lowest, highest) if logarithmic else {}),
         height=400,
@@ -48,85 +48,85 @@ def equity(result: Result, roster: Roster) -> Chart:
     )
 
 
-def excess(result: Result, roster: Roster) -> Chart:
+def excess(view: ResultView) -> Chart:
     curves = {
-        name: (_growth(result, name) / _growth(result, roster.baseline(name))).dropna() - 1
-        for name in roster.shown
-        if roster.baseline(name) in result.equity
+        name: (_growth(view.result, name) / _growth(view.result, view.baseline(name))).dropna() - 1
+        for name in view.shown
+        if view.baseline(name) in view.result.equity
     }
     note = "Equity over buy-and-hold's. A line rises while the model is doing better."
-    return _lines("Excess equity", note, curves, roster, "+.1%", {"tickformat": ",~%"})
+    return _lines("Excess equity", note, curves, view, "+.1%", {"tickformat": ",~%"})
 
 
-def drawdown(result: Result, roster: Roster) -> Chart:
-    growth = {name: _growth(result, name).clip(lower=0) for name in roster.drawn}
+def drawdown(view: ResultView) -> Chart:
+    growth = {name: _growth(view.result, name).clip(lower=0) for name in view.drawn}
     curves = {name: curve / curve.cummax() - 1 for name, curve in growth.items()}
     note = "How far the account stood below its highest value so far."
-    return _lines("Drawdown", note, curves, roster, ".1%", {"tickformat": "~%"}, half=False)
+    return _lines("Drawdown", note, curves, view, ".1%", {"tickformat": "~%"}, half=False)
 
 
-def rolling_sharpe(result: Result, roster: Roster) -> Chart:
-    window = _window(result, roster)
+def rolling_sharpe(view: ResultView) -> Chart:
+    window = _window(view)
     curves = {}
-    for name in roster.drawn:
-        curve, year = _growth(result, name), roster.periods_per_year(name)
-        rate = per_period(roster.run(name).get("risk_free", 0), year)
+    for name in view.drawn:
+        curve, year = _growth(view.result, name), view.run(name).periods_per_year
+        rate = per_period(view.run(name).risk_free, year)
         gains = pd.Series(returns_of(curve) - rate, curve.index[1:]).rolling(window)
         spread = gains.std()
         curves[name] = gains.mean() / spread.where(spread > np.sqrt(FLAT)) * np.sqrt(year)
     note = f"The Sharpe ratio of the last {window:,} bars, annualised."
-    return _lines("Rolling Sharpe ratio", note, curves, roster, ".2f")
+    return _lines("Rolling Sharpe ratio", note, curves, view, ".2f")
 
 
-def rank_ic(result: Result, roster: Roster) -> Chart:
-    window = _window(result, roster)
+def rank_ic(view: ResultView) -> Chart:
+    window = _window(view)
     curves = {}
-    for name, rows in _by_model(result, "ic", roster.shown).items():
+    for name, rows in _by_model(view.result, "ic", view.shown).items():
         # On every bar, so that a model that seldom speaks is not drawn as if it always did.
-        daily = rows.set_index("date")["rank_ic"].reindex(_growth(result, name).index)
+        daily = rows.set_index("date")["rank_ic"].reindex(_growth(view.result, name).index)
         curves[name] = daily.rolling(window, min_periods=window // 2 + 1).mean()
     note = f"Rank correlation of scores with later returns, averaged over {window:,} bars."
-    return _lines("Rank IC over time", note, curves, roster, ".3f")
+    return _lines("Rank IC over time", note, curves, view, ".3f")
 
 
-def quantiles(result: Result, roster: Roster) -> Chart:
+def quantiles(view: ResultView) -> Chart:
     note = "Mean return after a score, from the lowest scores to the highest. Skill slopes upward."
-    parts = _by_model(result, "quantiles", roster.shown)
+    parts = _by_model(view.result, "quantiles", view.shown)
     axis = {"title": {"text": "Quantile of score"}}
-    return _steps("Returns by quantile", note, parts, ("quantile", "mean_return"), roster, axis)
+    return _steps("Returns by quantile", note, parts, ("quantile", "mean_return"), view, axis)
 
 
-def ladder(result: Result, roster: Roster) -> Chart:
+def ladder(view: ResultView) -> Chart:
     note = (
         "Annual return if orders filled freely at the signal's own close, then after the delay "
         "to the next bar, the market's rules, and costs. Buy-and-hold is after costs throughout."
     )
-    parts = _by_model(result, "ladder", roster.shown)
+    parts = _by_model(view.result, "ladder", view.shown)
     if parts:
         steps = next(iter(parts.values()))[["step"]]
-        baselines = dict.fromkeys(map(roster.baseline, parts))
-        parts |= {name: steps.assign(arr=roster.figure(name, "arr")) for name in baselines}
-    return _steps("Where skill is lost", note, parts, ("step", "arr"), roster, {}, half=False)
+        baselines = dict.fromkeys(map(view.baseline, parts))
+        parts |= {name: steps.assign(arr=view.figure(name, "arr")) for name in baselines}
+    return _steps("Where skill is lost", note, parts, ("step", "arr"), view, {}, half=False)
 
 
-def lead(result: Result, roster: Roster) -> Chart:
-    ranges = intervals(result)
-    names = [name for name in roster.shown if (name, "lead") in ranges]
+def lead(view: ResultView) -> Chart:
+    ranges = view.intervals
+    names = [name for name in view.shown if (name, "lead") in ranges]
     traces = []
     for row, name in enumerate(names):
-        pen = roster.pens[name]
+        pen = view.pens[name]
         line = {"x": list(ranges[name, "lead"]), "y": [row, row], "mode": "lines"}
         traces += [
             _trace(pen, "%{x:+.1%}", width=2.5) | line,
-            _dot(pen, roster.lead(name), row, "%{x:+.1%}"),
+            _dot(pen, view.lead(name), row, "%{x:+.1%}"),
         ]
     note = "A year, with its 95% interval. One that spans zero could be luck."
     axis = {"tickformat": "~%", "rangemode": "tozero", "zerolinecolor": "#1c2430"}
     return _rows("Lead over buy-and-hold", note, names, traces, axis)
 
 
-def random_portfolios(result: Result, roster: Roster) -> Chart:
-    parts = _by_model(result, "random", roster.shown)
+def random_portfolios(view: ResultView) -> Chart:
+    parts = _by_model(view.result, "random", view.shown)
     traces = []
     for row, (name, draws) in enumerate(parts.items()):
         ratios = draws["sharpe"].dropna().to_numpy()[:_MOST_DRAWS]
@@ -137,13 +137,13 @@ def random_portfolios(result: Result, roster: Roster) -> Chart:
             "marker": {"color": _MUTED, "size": 3.5, "opacity": 0.6},
             "hoverinfo": "skip",
         }
-        traces += [cloud, _dot(roster.pens[name], roster.figure(name, "sharpe"), row, "%{x:.2f}")]
+        traces += [cloud, _dot(view.pens[name], view.figure(name, "sharpe"), row, "%{x:.2f}")]
     note = "Each Sharpe ratio, among those of random portfolios with its rules and risk (grey)."
     return _rows("Against random portfolios", note, list(parts), traces, {})
 
 
-def variants(result: Result, roster: Roster) -> Chart:
-    ratios = result.tables.get("sweep", pd.DataFrame({"sharpe": []}))["sharpe"].dropna()
+def variants(view: ResultView) -> Chart:
+    ratios = view.result.tables.get("sweep", pd.DataFrame({"sharpe": []}))["sharpe"].dropna()
     counts, edges = np.histogram(ratios, bins=24)
     bars = {
         "type": "bar",
@@ -152,9 +152,9 @@ def variants(result: Result, roster: Roster) -> Chart:
         "marker": {"color": _MUTED, "opacity": 0.45},
         "hovertemplate": "%{y} near %{x:.2f}<extra></extra>",
     }
-    marked = {name: roster.figure(name, "sharpe") for name in roster.drawn}
+    marked = {name: view.figure(name, "sharpe") for name in view.drawn}
     marks = [
-        _trace(roster.pens[name], "%{x:.2f}", width=2.5)
+        _trace(view.pens[name], "%{x:.2f}", width=2.5)
         | {"x": [ratio, ratio], "y": [0, counts.max()], "mode": "lines"}
         for name, ratio in marked.items()
     ]
@@ -162,7 +162,7 @@ def variants(result: Result, roster: Roster) -> Chart:
     return Chart(
         "Sharpe ratios of the variants",
         _figure([bars, *marks] if len(ratios) else [], layout),
-        [roster.pens[name] for name in marked],
+        [view.pens[name] for name in marked],
         note="How many variants reached each ratio, in hindsight. They begin earlier than the rows "
         "that are marked, which wait for a past to choose on.",
     )
@@ -181,7 +181,7 @@ def shares(title: str, note: str, parts: pd.Series, pen: Pen) -> Chart:
     return _rows(title, note, list(parts.index), [bars] * bool(len(parts)), {"tickformat": "~%"})
 
 
-CHARTS: dict[str, Callable[[Result, Roster], Chart]] = {
+CHARTS: dict[str, Callable[[ResultView], Chart]] = {
     "equity": equity,
     "excess": excess,
     "drawdown": drawdown,
@@ -195,13 +195,13 @@ CHARTS: dict[str, Callable[[Result, Roster], Chart]] = {
 }
 
 
-def plot(result: Result, name: str) -> PlotlyFigure:
+def plot(result: ResultData, name: str) -> PlotlyFigure:
     """One of `CHARTS`, with a title and a legend of its own."""
     from plotly.graph_objects import Figure as PlotlyFigure
 
     if name not in CHARTS:
         raise InputError(f'There is no chart named "{name}". {suggest(name, CHARTS)}')
-    chart = CHARTS[name](result, Roster(result))
+    chart = CHARTS[name](ResultView(result))
     if not chart.figure["data"]:
         raise InputError(f'This result has nothing to draw in the "{name}" chart.')
     return PlotlyFigure(strict_json.plain(chart.figure)).update_layout(
@@ -226,17 +226,17 @@ def thin(values: Floats, most: int) -> Ints:
     return np.unique(np.concatenate([[0, len(values) - 1], *extremes]))
 
 
-def _growth(result: Result, name: str) -> pd.Series:
+def _growth(result: ResultData, name: str) -> pd.Series:
     curve = result.equity[name].dropna()
     return curve / curve.iloc[0] if len(curve) else curve
 
 
-def _window(result: Result, roster: Roster) -> int:
+def _window(view: ResultView) -> int:
     """A year of bars, or a quarter of the test if that is less."""
-    return max(5, min(round(roster.periods_per_year(roster.rows[0])), len(result.equity) // 4))
+    return max(5, min(round(view.run(view.rows[0]).periods_per_year), len(view.result.equity) // 4))
 
 
-def _by_model(result: Result, table: str, names: Sequence[str]) -> dict[str, pd.DataFrame]:
+def _by_model(result: ResultData, table: str, names: Sequence[str]) -> dict[str, pd.DataFrame]:
     if (rows := result.tables.get(table)) is None or rows.empty:
         return {}
     positions = rows.groupby("name", observed=True).indices
@@ -255,7 +255,7 @@ def _lines(
     title: str,
     note: str,
     curves: Mapping[str, pd.Series],
-    roster: Roster,
+    view: ResultView,
     hover: str,
     axis: Mapping[str, Any] | None = None,
     height: int = _HEIGHT,
@@ -269,9 +269,7 @@ def _lines(
         kept = thin(values, min(_MOST_POINTS_A_LINE, _MOST_POINTS // len(curves)))
         dates = curve.index.to_numpy()[defined[0] :][kept]
         traces.append(
-            _trace(
-                roster.pens[name], f"%{{x}}<br>%{{y:{hover}}}", 1.3 + (name in roster.baselines) / 2
-            )
+            _trace(view.pens[name], f"%{{x}}<br>%{{y:{hover}}}", 1.3 + (name in view.baselines) / 2)
             | {"x": dates, "y": _rounded(values[kept]), "mode": "lines"}
         )
     daily = all((trace["x"] == trace["x"].astype("M8[D]")).all() for trace in traces)
@@ -280,7 +278,7 @@ def _lines(
         "xaxis": {"type": "date", "hoverformat": moment, "showgrid": False},
         "yaxis": axis or {},
     }
-    pens = [roster.pens[name] for name in curves]
+    pens = [view.pens[name] for name in curves]
     return Chart(title, _figure(traces, layout, height), pens, note=note, half=half)
 
 
@@ -289,13 +287,13 @@ def _steps(
     note: str,
     parts: Mapping[str, pd.DataFrame],
     columns: tuple[str, str],
-    roster: Roster,
+    view: ResultView,
     axis: Mapping[str, Any],
     half: bool = True,
 ) -> Chart:
     across, up = columns
     traces = [
-        _trace(roster.pens[name], "%{x}: %{y:.3~%}", width=2)
+        _trace(view.pens[name], "%{x}: %{y:.3~%}", width=2)
         | {"x": list(rows[across].astype(str)), "y": rows[up].to_numpy(), "mode": "lines+markers"}
         for name, rows in parts.items()
     ]
@@ -303,7 +301,7 @@ def _steps(
         "xaxis": {"type": "category", "showgrid": False, **axis},
         "yaxis": {"tickformat": "~%"},
     }
-    pens = [roster.pens[name] for name in parts]
+    pens = [view.pens[name] for name in parts]
     return Chart(title, _figure(traces, layout), pens, note=note, half=half)
 
 

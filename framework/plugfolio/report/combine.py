@@ -3,16 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.errors import InputError
 from plugfolio.report.result import Result
-from plugfolio.report.roster import Roster
 from plugfolio.report.tables import period
 from plugfolio.result import strict_json
+from plugfolio.result.record import DataRecord, RunRecord
+from plugfolio.result.roster import Roster
 
 Source = Result | str | Path
 
@@ -22,10 +22,11 @@ _CONDITIONS: dict[str, Callable[[Result], object]] = {
     "cash": lambda result: result.equity.iloc[0].max(),
     "costs or rules": lambda result: {
         key: value
-        for key, value in strict_json.plain(result.run.get("study", {}).get("account", {})).items()
+        for key, value in strict_json.plain(result.record.study.get("account", {})).items()
         if key != "cash"
     },
-    "data": lambda result: result.run.get("data", {}).get("fingerprint"),
+    "baseline": lambda result: result.record.baseline,
+    "data": lambda result: result.record.data.fingerprint,
 }
 # A sweep's tables describe that sweep alone.
 _NOT_COMBINED = ("sweep", "selection")
@@ -107,7 +108,7 @@ def _load(runs: Mapping[str, Source]) -> dict[str, Result]:
         for label, source in runs.items()
     }
     for label, result in results.items():
-        if "runs" in result.run:
+        if result.record.runs:
             raise InputError(f"{label} is itself a comparison. Give the runs that it was made of.")
     return results
 
@@ -146,31 +147,32 @@ def _renamed(rows: pd.DataFrame, names: dict[str, str]) -> pd.DataFrame:
 
 def _combined_run(
     results: dict[str, Result], names: dict[str, dict[str, str]], differences: list[str]
-) -> dict[str, Any]:
-    runs = {label: result.run for label, result in results.items()}
+) -> RunRecord:
+    runs = {label: result.record for label, result in results.items()}
     first = next(iter(runs.values()))
-    models: dict[str, dict[str, Any]] = {}
+    models = {}
     baselines: dict[str, str] = {}
     for label, result in results.items():
         roster, renames = Roster(result), names[label]
         for name in (*roster.models, *result.failures):
             baseline = renames.get(roster.baseline(name), roster.baseline(name))
-            models[renames[name]] = {"status": "ok", **roster.details(name), "baseline": baseline}
+            models[renames[name]] = roster.details(name).model_copy(update={"baseline": baseline})
         baselines |= {renames[n]: kind for n, kind in roster.baselines.items() if n in renames}
 
     sources: dict[str, list[str]] = {}
     for label, run in runs.items():
-        for note in run.get("notes", ()):
+        for note in run.notes:
             sources.setdefault(note, []).append(label)
     notes = [f"{label}: {period(result)}." for label, result in results.items() if differences]
     notes += [n if len(by) == len(runs) else f"{', '.join(by)}: {n}" for n, by in sources.items()]
     notes.append("Each deflated Sharpe ratio counts only the trials made up to its own run.")
-    return {
-        "runs": runs,
-        "origins": {new: label for label in runs for new in names[label].values()},
-        "differences": differences,
-        "baselines": baselines,
-        "models": models,
-        "notes": notes,
-        "data": {} if "data" in differences else first.get("data", {}),
-    }
+    return RunRecord(
+        baseline=first.baseline,
+        runs=runs,
+        origins={new: label for label in runs for new in names[label].values()},
+        differences=differences,
+        baselines=baselines,
+        models=models,
+        notes=notes,
+        data=DataRecord() if "data" in differences else first.data,
+    )

@@ -1,21 +1,24 @@
 """Each model on its own: what it is made of, what it held and traded, and its plugins' figures."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from plugfolio.errors import InputError
 from plugfolio.report import charts, tables
-from plugfolio.report.blocks import Block, Cell, Chart, Prose, Table, Tabs, from_exhibit, from_frame
-from plugfolio.report.formats import COLUMNS, labelled, moment, whole
-from plugfolio.report.roster import Roster
+from plugfolio.report.blocks import (
+    Block,
+    Cell,
+    Chart,
+    Prose,
+    Table,
+    Tabs,
+    from_exhibit,
+    from_frame,
+)
+from plugfolio.report.labels import COLUMNS, labelled
+from plugfolio.report.view import ResultView
 from plugfolio.result import strict_json
-
-if TYPE_CHECKING:
-    from plugfolio.report.result import Result
+from plugfolio.result.formats import moment, whole
 
 _ROWS = 12
 _EXHIBIT_ROWS = 60
@@ -25,14 +28,15 @@ _MARKUP_BYTES_A_CELL = 25
 _SECTOR_DAYS = 50
 
 
-class Dossiers:
+class ModelPanels:
     """Builds the panels, going through the long tables of orders and holdings once."""
 
-    def __init__(self, result: Result, roster: Roster) -> None:
-        self._result, self._roster = result, roster
+    def __init__(self, view: ResultView) -> None:
+        result = view.result
+        self._result, self._view = result, view
         self._all_orders = result.orders.reset_index(drop=True)
         self._order_rows = result.orders.groupby("name", observed=True).indices
-        self._names = [name for name in roster.drawn if name in roster.traded]
+        self._names = [name for name in view.drawn if name in view.traded]
         self._days = {name: self._sample_days(name) for name in self._names}
         wanted = np.concatenate([result.equity.index[:0], *self._days.values()])
         self._holdings = result.holdings[result.holdings["date"].isin(wanted)]
@@ -45,18 +49,18 @@ class Dossiers:
         self._room = _EXHIBIT_BYTES
 
     def tabs(self) -> Tabs:
-        return Tabs("", [(self._roster.pens[name], self._panel(name)) for name in self._names])
+        return Tabs("", [(self._view.pens[name], self._panel(name)) for name in self._names])
 
     def activity(self) -> Table:
         """How much each row traded, and how often the market said no."""
         rows = []
-        for name in self._roster.rows:
-            if name in self._roster.traded:
+        for name in self._view.rows:
+            if name in self._view.traded:
                 orders = self._orders(name, ["status", "fee"])
                 counts = orders["status"].value_counts()
                 totals = [counts.get(status, 0) for status in ("filled", "cut", "refused")]
                 cells = [Cell(whole(total), "number") for total in (*totals, orders["fee"].sum())]
-                rows.append([tables.name_cell(self._roster, name), *cells])
+                rows.append([tables.name_cell(self._view, name), *cells])
         heading = [
             Cell(label, "number") for label in ("Filled", "Cut", "Refused", "Fees and taxes")
         ]
@@ -92,16 +96,16 @@ class Dossiers:
         ]
 
     def _description(self, name: str) -> Prose:
-        details = self._roster.details(name)
+        details = self._view.details(name)
         stages = {
-            "Universe": details.get("universe"),
-            "Reducers": ", then ".join(details.get("reducers") or ()),
-            "Forecaster": details.get("forecaster"),
-            "Strategy": details.get("strategy"),
+            "Universe": details.universe,
+            "Reducers": ", then ".join(details.reducers),
+            "Forecaster": details.forecaster,
+            "Strategy": details.strategy,
         }
         lines = [" ".join(f"{stage}: {label}." for stage, label in stages.items() if label)]
-        lines += [(details.get("audit") or {}).get("text", ""), *details.get("notes", ())]
-        if name in self._roster.baselines:
+        lines += [details.audit.text if details.audit else "", *details.notes]
+        if name in self._view.baselines:
             lines.append("Equal amounts of every member on the first day, never rebalanced.")
         return Prose("", [line for line in lines if line])
 
@@ -117,7 +121,7 @@ class Dossiers:
             rest = {f"{len(parts) - _ROWS} others": parts.iloc[_ROWS:].sum()}
             parts = pd.concat([parts.iloc[:_ROWS], pd.Series(rest)])
         note = f"Mean share of equity, over {len(self._days[name])} evenly spaced days."
-        return charts.shares("Sectors", note, parts, self._roster.pens[name])
+        return charts.shares("Sectors", note, parts, self._view.pens[name])
 
     def _exhibits(self, name: str) -> list[Block]:
         blocks = []
@@ -128,7 +132,7 @@ class Dossiers:
                 # One plugin's odd exhibit must not cost the study its report.
                 block = Prose(str(title), [str(error)])
             cells = sum(map(len, block.rows)) if isinstance(block, Table) else 0
-            size = len(strict_json.for_script(vars(block))) + _MARKUP_BYTES_A_CELL * cells
+            size = len(strict_json.dumps(vars(block))) + _MARKUP_BYTES_A_CELL * cells
             if size > self._room:
                 block, size = Prose(str(title), ["Too large for this page. See exhibits.json."]), 0
             self._room -= size

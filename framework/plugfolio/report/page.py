@@ -8,8 +8,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from plugfolio.report.blocks import Block, from_exhibit
-from plugfolio.report.roster import COLOURS
+from plugfolio.report.blocks import COLOURS, Block, from_exhibit
 from plugfolio.result import strict_json
 
 _MOST_ROWS = 1000
@@ -41,10 +40,8 @@ def _templates() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {
-        "script_data": lambda value: Markup(strict_json.for_script(value)),
-        "kind": lambda block: type(block).__name__,
-    }
+    environment.policies |= {"json.dumps_function": strict_json.dumps, "json.dumps_kwargs": {}}
+    environment.filters["kind"] = lambda block: type(block).__name__
     environment.globals |= {"asset": _asset, "colours": COLOURS}
     return environment
 

@@ -1,9 +1,8 @@
 """What the report says, and in what order."""
 
-from __future__ import annotations
-
+import json
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -11,15 +10,16 @@ from plugfolio.evaluation.metrics import FIVE
 from plugfolio.evaluation.verdict import judge
 from plugfolio.report import charts, tables
 from plugfolio.report.blocks import Block, Listing, Prose, Table, from_frame
-from plugfolio.report.formats import COLUMNS, counted, labelled
-from plugfolio.report.model_panels import Dossiers
+from plugfolio.report.labels import COLUMNS, labelled
+from plugfolio.report.model_panels import ModelPanels
 from plugfolio.report.page import render
-from plugfolio.report.roster import Roster
+from plugfolio.report.view import ResultView
 from plugfolio.result import strict_json
+from plugfolio.result.data import ResultData
 from plugfolio.result.files import table_file
-
-if TYPE_CHECKING:
-    from plugfolio.report.result import Result
+from plugfolio.result.formats import (
+    counted,
+)
 
 _ROWS = 20
 _LONG_ROWS = 200
@@ -28,28 +28,28 @@ _LONGEST_SETTING = 300
 _LONGEST_ERROR = 6000
 
 
-def render_report(result: Result) -> str:
-    roster, verdict = Roster(result), judge(result)
-    dossiers = Dossiers(result, roster)
+def render_report(result: ResultData) -> str:
+    view, verdict = ResultView(result), judge(result)
+    panels = ModelPanels(view)
     opening = [
-        tables.headline(result, roster, verdict),
-        Prose("Keep in mind", _notes(result, roster)),
-        *_failures(result, roster),
+        tables.headline(view, verdict),
+        Prose("Keep in mind", _notes(view)),
+        *_failures(view),
     ]
     sections: dict[str, list[Block]] = {
-        "Performance": _performance(result, roster),
-        "Sweep": _sweep(result, roster),
-        "Luck": _luck(result, roster),
-        "Forecasts": _forecasts(result, roster),
+        "Performance": _performance(view),
+        "Sweep": _sweep(view),
+        "Luck": _luck(view),
+        "Forecasts": _forecasts(view),
         "Trading": [
-            charts.ladder(result, roster),
-            _costs(roster),
-            dossiers.activity(),
+            charts.ladder(view),
+            _costs(view),
+            panels.activity(),
             _settlements(result),
         ],
-        "Models": [dossiers.tabs()],
-        "Data health": _health(result, roster),
-        "Settings": _settings(roster),
+        "Models": [panels.tabs()],
+        "Data health": _health(view),
+        "Settings": _settings(view),
     }
     period = tables.period(result)
     return render(
@@ -62,102 +62,102 @@ def render_report(result: Result) -> str:
     )
 
 
-def render_summary(result: Result) -> str:
+def render_summary(result: ResultData) -> str:
     """The verdict and its table, for a notebook."""
-    roster, verdict = Roster(result), judge(result)
+    view, verdict = ResultView(result), judge(result)
     return render(
         "notebook.html",
         {},
         verdict=verdict,
-        table=tables.headline(result, roster, verdict),
+        table=tables.headline(view, verdict),
         period=tables.period(result),
-        notes=tables.notes(result, roster),
+        notes=tables.notes(view),
     )
 
 
-def _notes(result: Result, roster: Roster) -> list[str]:
-    notes = tables.notes(result, roster)
-    if len(roster.models) > len(roster.shown):
+def _notes(view: ResultView) -> list[str]:
+    notes = tables.notes(view)
+    if len(view.models) > len(view.shown):
         notes.append(
-            f"Charts and the Models section show the {len(roster.shown)} largest leads. "
-            f"The tables and files hold all {len(roster.models)} models."
+            f"Charts and the Models section show the {len(view.shown)} largest leads. "
+            f"The tables and files hold all {len(view.models)} models."
         )
     return notes
 
 
-def _failures(result: Result, roster: Roster) -> Iterator[Block]:
-    for name, message in result.failures.items():
-        what = "looked ahead" if roster.details(name)["status"] == "leak" else "failed"
+def _failures(view: ResultView) -> Iterator[Block]:
+    for name, message in view.result.failures.items():
+        what = "looked ahead" if view.details(name).status == "leak" else "failed"
         if len(message) > _LONGEST_ERROR:
             message = f"{message[: _LONGEST_ERROR // 2]}\n…\n{message[-_LONGEST_ERROR // 2 :]}"
         cause, _, traceback = message.partition("\n")
         yield Listing(f"{name} {what}", traceback, note=cause)
 
 
-def _performance(result: Result, roster: Roster) -> list[Block]:
+def _performance(view: ResultView) -> list[Block]:
     drawings = (charts.equity, charts.drawdown, charts.excess, charts.rolling_sharpe)
     return [
-        *(draw(result, roster) for draw in drawings),
-        tables.yearly(result, roster),
+        *(draw(view) for draw in drawings),
+        tables.yearly(view),
         tables.figures(
             "Risk-adjusted figures",
             "Alpha (a year), beta and the information ratio are against buy-and-hold.",
-            roster,
-            roster.rows,
+            view,
+            view.rows,
             ("sortino", "calmar", "alpha", "beta", "information_ratio"),
         ),
     ]
 
 
-def _sweep(result: Result, roster: Roster) -> list[Block]:
-    if (variants := result.tables.get("sweep")) is None:
+def _sweep(view: ResultView) -> list[Block]:
+    if (sweep := view.result.record.sweep) is None:
         return []
-    sweep = result.run.get("sweep", {})
+    variants = view.result.tables["sweep"]
     facts = {
-        "Best in hindsight, which nobody could have known to pick": sweep.get("best_in_hindsight"),
-        "The latest choice, made on the past alone": sweep.get("latest_choice"),
-        "Variants that failed": sweep.get("failed"),
+        "Best in hindsight, which nobody could have known to pick": sweep.best_in_hindsight,
+        "The latest choice, made on the past alone": sweep.latest_choice,
+        "Variants that failed": sweep.failed,
     }
     ranked = variants.sort_values("sharpe", ascending=False).dropna(axis=1, how="all")
-    choices = result.tables.get("selection", pd.DataFrame()).iloc[::-1]
+    choices = view.result.tables.get("selection", pd.DataFrame()).iloc[::-1]
     return [
         Prose("", [f"{label}: {fact}." for label, fact in facts.items() if fact]),
-        charts.variants(result, roster),
+        charts.variants(view),
         _listed("Variants, by Sharpe ratio in hindsight", ranked, "sweep"),
         _listed("Walk-forward choices, the latest first", choices, "selection"),
     ]
 
 
-def _luck(result: Result, roster: Roster) -> list[Block]:
-    seeds = result.tables.get("seeds", pd.DataFrame())
+def _luck(view: ResultView) -> list[Block]:
+    seeds = view.result.tables.get("seeds", pd.DataFrame())
     if not seeds.empty:
         seeds = seeds.groupby("name", observed=True)[list(FIVE)].agg(["min", "max"]).stack()
         seeds = seeds.rename_axis(["name", "over seeds"]).reset_index()
     return [
-        charts.lead(result, roster),
-        charts.random_portfolios(result, roster),
+        charts.lead(view),
+        charts.random_portfolios(view),
         tables.figures(
             "Tests of the returns",
             "A small p, or a high percentage, speaks for skill. The adjusted p allows for having "
             "compared all these models; the deflated Sharpe ratio, for every trial on this data.",
-            roster,
-            roster.models,
+            view,
+            view.models,
             ("lead_p", "lead_p_adjusted", "psr", "dsr", "trials", "random_rank"),
         ),
         _listed("Spread over seeds", seeds, "seeds"),
     ]
 
 
-def _forecasts(result: Result, roster: Roster) -> list[Block]:
-    forecasting = [name for name in roster.models if pd.notna(roster.figure(name, "coverage"))]
+def _forecasts(view: ResultView) -> list[Block]:
+    forecasting = [name for name in view.models if pd.notna(view.figure(name, "coverage"))]
     return [
-        charts.rank_ic(result, roster),
-        charts.quantiles(result, roster),
+        charts.rank_ic(view),
+        charts.quantiles(view),
         tables.figures(
             "Ranking and direction",
             "Accuracy counts only where it exceeds the base rate, which is the accuracy of always "
             "calling the commoner direction. The p is Pesaran and Timmermann's.",
-            roster,
+            view,
             forecasting,
             ("ic", "rank_ic", "accuracy", "base_rate", "recall", "mcc", "pt_p", "coverage"),
         ),
@@ -165,27 +165,27 @@ def _forecasts(result: Result, roster: Roster) -> list[Block]:
             "Errors, beside a forecast of no change",
             "A forecast that echoes the last price has small errors too. Skill means smaller "
             "ones. The p is Diebold and Mariano's.",
-            roster,
-            [name for name in forecasting if pd.notna(roster.figure(name, "mse"))],
+            view,
+            [name for name in forecasting if pd.notna(view.figure(name, "mse"))],
             ("mse", "mse_no_change", "mape", "mape_no_change", "dm_p"),
         ),
-        tables.pairings(roster),
+        tables.pairings(view),
     ]
 
 
-def _costs(roster: Roster) -> Table:
+def _costs(view: ResultView) -> Table:
     return tables.figures(
         "Turnover and the cost it can bear",
         "Turnover is how many times a year the portfolio is replaced. At the break-even cost, in "
         "basis points of each trade, the model only matches buy-and-hold.",
-        roster,
-        roster.models,
+        view,
+        view.models,
         ("turnover", "break_even_bps"),
         half=True,
     )
 
 
-def _settlements(result: Result) -> Table:
+def _settlements(result: ResultData) -> Table:
     rows = result.tables.get("settlements", pd.DataFrame({"traded_again": []}))
     # A symbol that traded again was settled too soon, so those come first.
     rows = rows.sort_values("traded_again", ascending=False, kind="stable")
@@ -194,8 +194,8 @@ def _settlements(result: Result) -> Table:
     )
 
 
-def _health(result: Result, roster: Roster) -> list[Block]:
-    if (findings := result.tables.get("health")) is None:
+def _health(view: ResultView) -> list[Block]:
+    if (findings := view.result.tables.get("health")) is None:
         return []
     if findings.empty:
         return [Prose("", ["The checks found nothing wrong with the prices."])]
@@ -205,8 +205,8 @@ def _health(result: Result, roster: Roster) -> list[Block]:
     exposure = tables.figures(
         "What rests on them",
         "The profit made on suspect bars, as a share of the whole profit or loss.",
-        roster,
-        [name for name in roster.rows if name in roster.traded],
+        view,
+        [name for name in view.rows if name in view.traded],
         ("suspect_share",),
         half=True,
     )
@@ -218,14 +218,12 @@ def _health(result: Result, roster: Roster) -> list[Block]:
     ]
 
 
-def _settings(roster: Roster) -> list[Block]:
+def _settings(view: ResultView) -> list[Block]:
     blocks: list[Block] = []
-    for label, run in strict_json.plain(roster.runs).items():
+    for label, run in view.runs.items():
         parts = {
-            "Study": run.get("study", {}),
-            "Data, versions and seconds": {
-                k: run.get(k, {}) for k in ("data", "versions", "seconds")
-            },
+            "Study": strict_json.plain(run.study),
+            "Data, versions and seconds": run.model_dump(include={"data", "versions", "seconds"}),
         }
         for title, part in parts.items():
             rows = pd.DataFrame(_flattened(part), columns=["Setting", "Value"])
@@ -240,7 +238,7 @@ def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[
             yield from _flattened(value, f"{prefix}{key}.")
         elif value is not None and value != []:
             shown = round(value, 6) if isinstance(value, float) else value
-            text = shown if isinstance(shown, str) else strict_json.dumps(shown).decode()
+            text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
             yield f"{prefix}{key}", text[:_LONGEST_SETTING] + "…" * (len(text) > _LONGEST_SETTING)
 
 

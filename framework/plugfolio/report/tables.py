@@ -1,20 +1,21 @@
 """The report's tables that set the models side by side."""
 
-from __future__ import annotations
-
 import calendar
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.errors import listed
 from plugfolio.evaluation.metrics import FIVE, returns_of
+from plugfolio.evaluation.verdict import Verdict
 from plugfolio.report.blocks import Cell, Table
-from plugfolio.report.formats import (
-    METRICS,
+from plugfolio.report.labels import METRICS
+from plugfolio.report.view import ResultView
+from plugfolio.result.data import ResultData
+from plugfolio.result.formats import (
     MISSING,
     Format,
     anything,
@@ -23,30 +24,25 @@ from plugfolio.report.formats import (
     moment,
     percent,
 )
-from plugfolio.report.roster import Roster, intervals
-
-if TYPE_CHECKING:
-    from plugfolio.evaluation.verdict import Verdict
-    from plugfolio.report.result import Result
 
 _READINGS = {"convincing": "Convincing", "unproven": "Unproven", "behind": "No lead"}
 _MOST_YEARS_ACROSS = 12
 
 
-def period(result: Result) -> str:
+def period(result: ResultData) -> str:
     dates = result.equity.index
     facts = [f"{moment(dates[0])} to {moment(dates[-1])}", counted(len(dates), "bar")]
-    if symbols := result.run.get("data", {}).get("symbols"):
+    if symbols := result.record.data.symbols:
         facts.append(counted(symbols, "symbol"))
-    if not result.run.get("differences"):
+    if not result.record.differences:
         facts.append(f"starting cash {anything(float(result.equity.iloc[0].max()))}")
     return ", ".join(facts)
 
 
-def conventions(roster: Roster) -> str:
-    runs = roster.runs.values()
-    years = dict.fromkeys(f"{run.get('periods_per_year', 252):,g}" for run in runs)
-    rates = dict.fromkeys(fine_percent(run.get("risk_free", 0)) for run in runs)
+def conventions(view: ResultView) -> str:
+    runs = view.runs.values()
+    years = dict.fromkeys(f"{run.periods_per_year:,g}" for run in runs)
+    rates = dict.fromkeys(fine_percent(run.risk_free) for run in runs)
     return (
         "Figures are after costs. Sharpe is the mean excess return over its sample deviation, "
         f"annualised at {' or '.join(years)} bars a year, with a risk-free rate of "
@@ -54,74 +50,73 @@ def conventions(roster: Roster) -> str:
     )
 
 
-def notes(result: Result, roster: Roster) -> list[str]:
+def notes(view: ResultView) -> list[str]:
     """What a reader must know: about the run, the data's health, and then single models."""
-    sentences = list(result.run.get("notes", ()))
-    if len(findings := result.tables.get("health", ())):
-        kinds = listed(result.tables["health"]["kind"].unique(), most=8)
+    sentences = list(view.result.record.notes)
+    if len(findings := view.result.tables.get("health", ())):
+        kinds = listed(view.result.tables["health"]["kind"].unique(), most=8)
         sentences.append(f"The data checks made {counted(len(findings), 'finding')}: {kinds}.")
     about = defaultdict(list)
-    for name in roster.shown:
-        for note in roster.details(name).get("notes", ()):
+    for name in view.shown:
+        for note in view.details(name).notes:
             about[note].append(name)
     return sentences + [f"{listed(names)}: {note}" for note, names in about.items()]
 
 
-def headline(result: Result, roster: Roster, verdict: Verdict) -> Table:
+def headline(view: ResultView, verdict: Verdict) -> Table:
     """The five metrics and the lead, each with its interval."""
-    ranges = intervals(result)
+    ranges = view.intervals
     metrics = (*FIVE, "lead")
 
     def cell(name: str, metric: str) -> Cell:
-        if metric == "lead" and name in roster.baselines:
+        if metric == "lead" and name in view.baselines:
             return Cell("")
         write = METRICS[metric].write
-        value = roster.lead(name) if metric == "lead" else roster.figure(name, metric)
+        value = view.lead(name) if metric == "lead" else view.figure(name, metric)
         ends = ranges.get((name, metric), ()) if np.isfinite(value) else ()
         return _number(value, write)._replace(detail=" to ".join(map(write, ends)))
 
     rows = [
         [
-            name_cell(roster, name),
+            name_cell(view, name),
             *(cell(name, metric) for metric in metrics),
             Cell(_READINGS[grade], grade) if (grade := verdict.grades.get(name)) else Cell(""),
         ]
-        for name in roster.rows
+        for name in view.rows
     ]
     small_print = "The ranges are 95% block-bootstrap intervals. " if ranges else ""
-    footnotes = [small_print + conventions(roster), *reasons(roster, roster.rows, FIVE)]
+    footnotes = [small_print + conventions(view), *reasons(view, view.rows, FIVE)]
     return Table("", [*_heading(metrics), Cell("Lead is")], rows, footnotes, "metrics cards")
 
 
 def figures(
     title: str,
     note: str,
-    roster: Roster,
+    view: ResultView,
     names: Sequence[str],
     metrics: Sequence[str],
     half: bool = False,
 ) -> Table:
     """Some of the metrics. One that no row has is left out, and the footnote says why."""
-    known = [m for m in metrics if any(np.isfinite(roster.figure(name, m)) for name in names)]
+    known = [m for m in metrics if any(np.isfinite(view.figure(name, m)) for name in names)]
     rows = [
-        [name_cell(roster, name)]
-        + [_number(roster.figure(name, m), METRICS[m].write) for m in known]
+        [name_cell(view, name)] + [_number(view.figure(name, m), METRICS[m].write) for m in known]
         for name in names
         if known
     ]
-    footnotes = reasons(roster, names, metrics)
+    footnotes = reasons(view, names, metrics)
     return Table(title, _heading(known), rows, footnotes, "metrics", note=note, half=half)
 
 
-def yearly(result: Result, roster: Roster) -> Table:
+def yearly(view: ResultView) -> Table:
     returns = pd.DataFrame(
-        {name: calendar_returns(result.equity[name], "Y") for name in roster.drawn}
+        {name: calendar_returns(view.result.equity[name], "Y") for name in view.drawn}
     )
     returns = returns.sort_index().rename(index=str)
     scale = _scale(returns)
     if len(returns) <= _MOST_YEARS_ACROSS:
         heading = [Cell("Model", "name"), *(Cell(year, "number") for year in returns.index)]
-        rows = [[name_cell(roster, n), *_shaded(returns[n], percent, scale)] for n in returns]
+        rows = [[name_cell(view, n), *_shaded(returns[n], percent, scale)] for n in returns]
     else:
         heading = [Cell("Year", "name"), *(Cell(name, "number") for name in returns)]
         rows = [[Cell(y, "name"), *_shaded(row, percent, scale)] for y, row in returns.iterrows()]
@@ -155,21 +150,21 @@ def calendar_returns(equity: pd.Series, unit: str) -> pd.Series:
     return pd.Series(returns_of(ends), periods[last_bars])
 
 
-def pairings(roster: Roster) -> Table:
+def pairings(view: ResultView) -> Table:
     """The heat map of reducers against forecasters."""
     leads = defaultdict(list)
-    for name in roster.models:
-        if forecaster := roster.details(name).get("forecaster"):
-            reducers = " + ".join(roster.details(name).get("reducers") or ["no reducer"])
+    for name in view.models:
+        if forecaster := view.details(name).forecaster:
+            reducers = " + ".join(view.details(name).reducers or ["no reducer"])
             leads[reducers, forecaster].append(name)
     down, across = (sorted({pair[side] for pair in leads}) for side in (0, 1))
     compared = len(leads) > 1
-    scale = _scale([roster.lead(name) for names in leads.values() for name in names])
+    scale = _scale([view.lead(name) for names in leads.values() for name in names])
 
     def cell(names: list[str]) -> Cell:
         if not names:
             return Cell("", "number")
-        [shaded] = _shaded([np.mean([*map(roster.lead, names)])], METRICS["lead"].write, scale)
+        [shaded] = _shaded([np.mean([*map(view.lead, names)])], METRICS["lead"].write, scale)
         return shaded._replace(detail=names[0] if len(names) == 1 else f"mean of {len(names)}")
 
     return Table(
@@ -181,8 +176,8 @@ def pairings(roster: Roster) -> Table:
     )
 
 
-def name_cell(roster: Roster, name: str) -> Cell:
-    return Cell(name, "name keyed", pen=roster.pens.get(name))
+def name_cell(view: ResultView, name: str) -> Cell:
+    return Cell(name, "name keyed", pen=view.pens.get(name))
 
 
 def _heading(metrics: Sequence[str]) -> list[Cell]:
@@ -193,11 +188,11 @@ def _number(value: float, write: Format) -> Cell:
     return Cell(write(value), "number" if np.isfinite(value) else "number missing")
 
 
-def reasons(roster: Roster, names: Sequence[str], metrics: Sequence[str]) -> list[str]:
+def reasons(view: ResultView, names: Sequence[str], metrics: Sequence[str]) -> list[str]:
     """Why some of these metrics are undefined, a sentence for each cause."""
     labels = defaultdict(list)
     for metric in metrics:
-        if not all(np.isfinite(roster.figure(name, metric)) for name in names):
+        if not all(np.isfinite(view.figure(name, metric)) for name in names):
             labels[METRICS[metric].undefined].append(METRICS[metric].label)
     return [f"{MISSING} for {', '.join(labels[reason])}: {reason}." for reason in labels]
 

@@ -1,9 +1,6 @@
 """The table and the verdict, for a terminal."""
 
-from __future__ import annotations
-
 import io
-from typing import TYPE_CHECKING
 
 from rich import box
 from rich.console import Console
@@ -13,25 +10,23 @@ from rich.text import Text
 
 from plugfolio.evaluation.metrics import FIVE
 from plugfolio.evaluation.verdict import Verdict, judge
-from plugfolio.report.formats import METRICS
-from plugfolio.report.roster import Roster
+from plugfolio.report.labels import METRICS
 from plugfolio.report.tables import conventions, notes, period, reasons
-
-if TYPE_CHECKING:
-    from plugfolio.report.result import Result
+from plugfolio.report.view import ResultView
+from plugfolio.result.data import ResultData
 
 _COLOURS = {"convincing": "green", "unproven": "yellow", "behind": ""}
 _MARKS = {True: ("pass", "green"), False: ("fail", "yellow"), None: ("n/a", "dim")}
 
 
-def show(result: Result, console: Console | None = None) -> None:
+def show(result: ResultData, console: Console | None = None) -> None:
     """Print the table and the verdict. `result.failures` has each failed model's full message."""
     console = console or Console()
-    roster, verdict = Roster(result), judge(result)
+    view, verdict = ResultView(result), judge(result)
     console.print(_text(period(result), "dim"))
-    console.print(_table(roster))
-    console.print(_text(conventions(roster), "dim"))
-    for reason in reasons(roster, roster.rows, FIVE):
+    console.print(_table(view))
+    console.print(_text(conventions(view), "dim"))
+    for reason in reasons(view, view.rows, FIVE):
         console.print(_text(reason, "dim"))
     console.print()
     console.print(_text(verdict.headline, f"bold {_COLOURS[verdict.grade]}"))
@@ -40,27 +35,27 @@ def show(result: Result, console: Console | None = None) -> None:
         console.print(Padding(_checks(verdict), (0, 2), expand=False))
     for caution in verdict.cautions:
         console.print(_text(caution, "yellow"))
-    for note in notes(result, roster):
+    for note in notes(view):
         console.print(_text(f"Note: {note}", "dim"), soft_wrap=True)
 
 
-def as_text(result: Result) -> str:
+def as_text(result: ResultData) -> str:
     buffer = io.StringIO()
     show(result, Console(file=buffer, width=100, color_system=None, force_jupyter=False))
     return buffer.getvalue().rstrip()
 
 
-def _table(roster: Roster) -> Table:
+def _table(view: ResultView) -> Table:
     metrics = [*FIVE, "lead"]
     table = Table(box=box.HORIZONTALS, pad_edge=False, collapse_padding=True)
     table.add_column("Model", overflow="fold")
     for metric in metrics:
         heading = "\n".join(METRICS[metric].label.split(" ", 1))
         table.add_column(heading, justify="right", no_wrap=True)
-    for name in roster.rows:
-        figures = [METRICS[metric].write(roster.figure(name, metric)) for metric in FIVE]
-        lead = "" if name in roster.baselines else METRICS["lead"].write(roster.lead(name))
-        table.add_row(_text(name), *figures, lead, end_section=[name] == roster.models[-1:])
+    for name in view.rows:
+        figures = [METRICS[metric].write(view.figure(name, metric)) for metric in FIVE]
+        lead = "" if name in view.baselines else METRICS["lead"].write(view.lead(name))
+        table.add_row(_text(name), *figures, lead, end_section=[name] == view.models[-1:])
     return table
 
 

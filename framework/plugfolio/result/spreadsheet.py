@@ -57,6 +57,15 @@ def read_csv(path: Path, types: Sequence[str]) -> pd.DataFrame:
     return pa.table(columns, names=list(numbered)).to_pandas().set_axis(heading, axis=1)
 
 
+def with_index(frame: pd.DataFrame) -> pd.DataFrame:
+    """`frame` with its index as leading columns, unless that merely numbers the rows."""
+    index = frame.index
+    if index.names == [None] and index.dtype.kind == "i":
+        return frame
+    names = ["" if name is None else name for name in index.names]
+    return frame.reset_index(names=names, allow_duplicates=True)
+
+
 def _guard(value: object) -> str:
     return f"'{value}" if isinstance(value, str) and value.startswith(_GUARDED) else str(value)
 

@@ -1,31 +1,27 @@
 """A result's folder: which file holds what, and how it reads back. Nothing in it is a pickle."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from plugfolio.errors import InputError
-from plugfolio.report.blocks import with_index
-from plugfolio.report.sections import render_report
 from plugfolio.result import strict_json
+from plugfolio.result.data import ResultData
 from plugfolio.result.files import RESULT_FILES, finish_writing, table_file, write_folder
-from plugfolio.result.spreadsheet import read_csv, write_csv
-
-if TYPE_CHECKING:
-    from plugfolio.report.result import Result
+from plugfolio.result.record import RunRecord
+from plugfolio.result.spreadsheet import read_csv, with_index, write_csv
 
 FORMAT = 1
 
 
-def save(result: Result, folder: str | Path) -> None:
+def save(result: ResultData, folder: Path, page: str) -> Path:
+    """Write the result and its `page`, or nothing. Returns the page's path."""
     sheets = {
         "metrics.csv": result.metrics.rename_axis("name"),
         "equity.csv": result.equity.rename_axis("date"),
@@ -38,7 +34,7 @@ def save(result: Result, folder: str | Path) -> None:
 
     def write_run(path: Path) -> None:
         run = result.run | {"format": FORMAT, "tables": list(result.tables), "column_types": types}
-        path.write_bytes(strict_json.dumps(run, indent=2) + b"\n")
+        path.write_text(json.dumps(strict_json.plain(run), indent=2, ensure_ascii=False), "utf-8")
 
     exhibits = {
         name: {str(title): _pack(exhibit) for title, exhibit in shown.items()}
@@ -48,15 +44,16 @@ def save(result: Result, folder: str | Path) -> None:
     writers |= {
         "signals.parquet": partial(_write_parquet, result.signals),
         "holdings.parquet": partial(_write_parquet, result.holdings),
-        "exhibits.json": lambda path: path.write_bytes(strict_json.dumps(exhibits)),
-        "report.html": lambda path: path.write_bytes(render_report(result).encode()),
+        "exhibits.json": lambda path: path.write_text(strict_json.dumps(exhibits)),
+        "report.html": lambda path: path.write_bytes(page.encode()),
         "run.json": write_run,
     }
     write_folder(folder, writers)
+    return folder / "report.html"
 
 
-def load(folder: Path) -> dict[str, Any]:
-    """The fields of the result that was saved in `folder`."""
+def load(folder: Path) -> ResultData:
+    """The result that was saved in `folder`."""
     finish_writing(folder)
     if not (folder / "run.json").is_file():
         raise InputError(
@@ -74,7 +71,7 @@ def load(folder: Path) -> dict[str, Any]:
         ) from error
 
 
-def _read(folder: Path) -> dict[str, Any]:
+def _read(folder: Path) -> ResultData:
     run = json.loads((folder / "run.json").read_bytes())
     if run["format"] > FORMAT:
         raise InputError(
@@ -89,20 +86,20 @@ def _read(folder: Path) -> dict[str, Any]:
     }
     equity = sheets["equity.csv"]
     exhibits = json.loads((folder / "exhibits.json").read_bytes())
-    return {
-        "metrics": sheets["metrics.csv"].set_index("name"),
+    return ResultData(
+        sheets["metrics.csv"].set_index("name"),
         # By position, because a model may be called "date".
-        "equity": equity.iloc[:, 1:].set_axis(pd.DatetimeIndex(equity.iloc[:, 0])),
-        "orders": sheets["orders.csv"],
-        "signals": pd.read_parquet(folder / "signals.parquet"),
-        "holdings": pd.read_parquet(folder / "holdings.parquet"),
-        "tables": {name: sheets[table_file(name)] for name in names},
-        "exhibits": {
+        equity.iloc[:, 1:].set_axis(pd.DatetimeIndex(equity.iloc[:, 0])),
+        sheets["orders.csv"],
+        pd.read_parquet(folder / "signals.parquet"),
+        pd.read_parquet(folder / "holdings.parquet"),
+        {name: sheets[table_file(name)] for name in names},
+        {
             name: {title: _unpack(packed) for title, packed in shown.items()}
             for name, shown in exhibits.items()
         },
-        "run": run,
-    }
+        RunRecord.model_validate(run),
+    )
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from plugfolio import InputError, Result, write_csv
 from plugfolio.result.spreadsheet import read_csv
+from plugfolio.result.storage import FORMAT
 from tests.report.made_up import AWKWARD, made_up
 
 
@@ -38,7 +39,7 @@ def test_a_result_reads_back_whole(tmp_path, freq):
     assert loaded.tables.keys() == result.tables.keys()
     for name, table in result.tables.items():
         pd.testing.assert_frame_equal(loaded.tables[name], table, check_exact=True)
-    assert loaded.run == result.run
+    assert loaded.run == result.run | {"format": FORMAT}
 
 
 def test_exhibits_read_back(tmp_path):
@@ -85,7 +86,7 @@ def test_the_files_have_the_promised_columns(saved):
 
 def test_run_json_is_strict(tmp_path):
     result = made_up(bars=20)
-    result.run["study"] |= {
+    result.record.study |= {
         "alpha": np.float32("nan"),
         "cap": np.inf,
         "k": np.int64(3),

@@ -1,0 +1,58 @@
+"""The rows of a comparison: which are models, and what each is measured against."""
+
+import numpy as np
+import pandas as pd
+
+from plugfolio.result.data import ResultData
+from plugfolio.result.record import ModelRecord, RunRecord
+
+BUY_AND_HOLD = "buy-and-hold"
+BENCHMARK = "benchmark"
+# A baseline only in a run that is measured against it. Elsewhere a model may have this name.
+EQUAL_WEIGHT = "equal-weight"
+
+
+class Roster:
+    """Who is in a result. Runs compared under different conditions each bring their baselines."""
+
+    def __init__(self, result: ResultData) -> None:
+        self.result, record = result, result.record
+        self._figures = result.metrics.to_dict("index")
+        # Each run's record, by its label. There are several only in a comparison of runs.
+        self.runs = record.runs or {"": record}
+        kinds = record.baselines or {k: k for k in (BUY_AND_HOLD, BENCHMARK, record.baseline)}
+        # The kind of each baseline row, such as "benchmark".
+        self.baselines = {name: kinds[name] for name in self._figures if name in kinds}
+        # Every row but an index, which has no orders.
+        self.traded = {name for name in self._figures if kinds.get(name) != BENCHMARK}
+        # The largest lead first, and models without one last.
+        self.models = sorted(
+            (name for name in self._figures if name not in kinds),
+            key=lambda name: -np.nan_to_num(self.lead(name), nan=-np.inf),
+        )
+        self.rows = [*self.models, *self.baselines]
+        # The low and high end for each (name, metric) that has both.
+        self.intervals = {
+            (row.name, row.metric): (row.low, row.high)
+            for row in result.tables.get("intervals", pd.DataFrame()).itertuples()
+            if np.isfinite([row.low, row.high]).all()
+        }
+
+    def details(self, name: str) -> ModelRecord:
+        return self.result.record.models.get(name) or ModelRecord()
+
+    def run(self, name: str) -> RunRecord:
+        """The record of the run that the row came from."""
+        return self.runs[self.result.record.origins.get(name, "")]
+
+    def baseline(self, name: str) -> str:
+        """The row that a model is measured against."""
+        return self.details(name).baseline or self.result.record.baseline
+
+    def figure(self, name: str, metric: str) -> float:
+        """One of a row's metrics; NaN if the result lacks it."""
+        return self._figures.get(name, {}).get(metric, np.nan)
+
+    def lead(self, name: str) -> float:
+        """Annual return over its baseline's."""
+        return self.figure(name, "arr") - self.figure(self.baseline(name), "arr")
