@@ -213,9 +213,7 @@ class Market:
             stored=_sealed(stored),
             benchmark=None if self.benchmark is None else sealed(self.benchmark[first:stop]),
             close_before=self._last_closes(first, chosen),
-            _derived=_sealed(
-                {key: _part(one, first, stop, chosen) for key, one in derived.items()}
-            ),
+            _derived=_sealed(derived),
         )
 
     def positions(self, symbols: Iterable[str]) -> list[int]:
