@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, fields
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
+import cloudpickle
+
+from plugfolio.engine.core.account import Account
 from plugfolio.engine.trading import check_params
 from plugfolio.errors import InputError, PluginError
 from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD
@@ -33,6 +37,7 @@ class Trading:
 class Plan:
     model: Model
     trading: Trading
+    account: Account
     # A file or table of scores made elsewhere, in place of a forecaster.
     signals: Any = None
 
@@ -40,6 +45,20 @@ class Plan:
     def forecasts(self) -> bool:
         """False for a filter or a strategy alone, whose scores are all 1."""
         return self.signals is not None or self.model.forecaster is not None
+
+    @cached_property
+    def forecast_key(self) -> Hashable:
+        """Equal for plans that give the same signals, however they trade them."""
+        parts = (getattr(self.model, f.name) for f in fields(self.model) if f.name != "name")
+        # Tables cannot be compared cheaply, so each stands for itself.
+        imported = self.signals if isinstance(self.signals, str | Path) else id(self.signals)
+        return _key(tuple(parts)), imported
+
+
+def _key(part: Any) -> Hashable:
+    if isinstance(part, tuple):
+        return tuple(map(_key, part))
+    return cloudpickle.dumps(part) if isinstance(part, Plugin) else repr(part)
 
 
 @contextmanager
@@ -78,7 +97,7 @@ def plan(name: str, study: Settings, registry: Registry, symbols: int) -> Plan:
     if own.forecaster is None and own.signals is None and own.strategy is None:
         period = {key: value for key, value in trading.params.items() if key == "every"}
         trading = _trading({"use": "equal-weight", **period}, registry, symbols)
-    return Plan(model, trading, own.signals)
+    return Plan(model, trading, study.account, own.signals)
 
 
 def _check_parts(name: str, own: ModelSettings) -> None:

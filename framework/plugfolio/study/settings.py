@@ -18,6 +18,9 @@ MOST_MODELS = 200
 # The keys that are passed to `load`. The first six name files.
 FILE_KEYS = ("data", "membership", "delistings", "sectors", "fundamentals", "benchmark")
 READER_KEYS = ("symbols", "columns", "date_format", "encoding", "decimal", "publication_lag_days")
+LOAD_KEYS = (*FILE_KEYS, *READER_KEYS)
+# These describe the report as much as the account, so a file may give them in either place.
+_CONVENTIONS = ("periods_per_year", "risk_free")
 
 
 def _as_list(value: Any) -> Any:
@@ -99,6 +102,16 @@ _TABLES: dict[str, type[BaseModel]] = {
     "statistics": Statistics,
     "models": ModelSettings,
 }
+
+
+def study_settings(values: Mapping[str, Any], source: str = "") -> Settings:
+    """The keys of the file `source`, or else of a script, which may give any account key bare."""
+    given = {key: value for key, value in values.items() if value is not None}
+    bare = _CONVENTIONS if source else Account.model_fields
+    lifted = {key: given.pop(key) for key in bare if key in given}
+    if lifted and isinstance(account := given.get("account", {}), Mapping | Account):
+        given["account"] = {**dict(account), **lifted}
+    return checked(Settings, given, source)
 
 
 def checked(table: type[_Checked], values: Mapping[str, Any], source: str, *path: str) -> _Checked:
