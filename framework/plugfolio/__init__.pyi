@@ -26,6 +26,8 @@ from .plugins.protocols import Feature as Feature
 from .plugins.protocols import Forecaster as Forecaster
 from .plugins.protocols import Reducer as Reducer
 from .plugins.protocols import UniverseFilter as UniverseFilter
+from .plugins.settings import checked as checked
+from .plugins.traits import Traits as Traits
 from .report.combine import compare as compare
 from .report.page import render_page as render_page
 from .report.result import Result as Result
