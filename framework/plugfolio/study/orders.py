@@ -2,54 +2,44 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
 from plugfolio.data.load import load_holdings
+from plugfolio.data.market import Market
 from plugfolio.engine.trading import next_orders
-from plugfolio.errors import InputError, PlugfolioError, suggest
+from plugfolio.errors import InputError
 from plugfolio.evaluation.evaluate import named_rows
-from plugfolio.study.trading import trade_all
+from plugfolio.study.execute import all_succeeded, execute, run_options
+from plugfolio.study.experiment import Experiment
 from plugfolio.walkforward.calls import blamed
 
-if TYPE_CHECKING:
-    from plugfolio.study.study import Study
 
-
-def orders(study: Study, model: str | None, holdings: Any, cash: float | None) -> pd.DataFrame:
+def orders(
+    experiment: Experiment, model: str | None, holdings: Any, cash: float | None
+) -> pd.DataFrame:
     """name, symbol, weight, held, shares, price. Any model's failure or leak is raised."""
-    plans = study.plans()
     if model is not None:
-        if model not in plans:
-            raise InputError(f'The study has no model "{model}". {suggest(model, plans)}')
-        plans = {model: plans[model]}
-    account = _real_account(study, holdings, cash)
-    tables = {}
-    for name, traded in trade_all(study, plans, study.walk(plans, study.options(), None)).items():
-        if isinstance(traded, PlugfolioError):
-            raise traded
-        tables[name] = traded.backtest.next_orders
+        experiment = experiment.only([model])
+    market, tables = experiment.market, {}
+    account = _real_account(market, holdings, cash)
+    for run in all_succeeded(execute(experiment, run_options())):
+        tables[run.name] = run.backtest.next_orders
         if account is not None:
-            trading, signals = traded.plan.trading, traded.walk.signals
+            trading = run.plan.trading
+            given = trading.strategy, trading.params, run.signals, run.plan.account
             with blamed(f'strategy "{trading.name}"'):
-                tables[name] = next_orders(
-                    study.market,
-                    trading.strategy,
-                    trading.params,
-                    signals,
-                    study.settings.account,
-                    *account,
-                )
+                tables[run.name] = next_orders(market, *given, *account)
     return named_rows(tables)
 
 
 def _real_account(
-    study: Study, holdings: Any, cash: float | None
+    market: Market, holdings: Any, cash: float | None
 ) -> tuple[dict[str, float], float] | None:
     if holdings is None:
         return None if cash is None else ({}, cash)
-    shares, cash_in_file = load_holdings(holdings, study.market)
+    shares, cash_in_file = load_holdings(holdings, market)
     cash = cash_in_file if cash is None else cash
     if cash is None:
         raise InputError(
