@@ -1,6 +1,7 @@
 """Gathers the commands, and turns our errors into one plain message and an exit status."""
 
 import gc
+import io
 import sys
 from importlib.metadata import entry_points
 from typing import Annotated
@@ -25,6 +26,9 @@ def command_line() -> None:
     """The program's entry point."""
     # Imports make a million lasting objects, and searching them for garbage takes a second.
     gc.set_threshold(100_000)
+    # A name that the console cannot show is printed as an escape; the files have it whole.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         main()
     finally:
