@@ -60,7 +60,7 @@ def test_two_from_each_cluster_are_two_from_each_planted_sector(clusters):
 
 
 def test_the_default_takes_a_third_and_never_runs_the_planarity_test(monkeypatch):
-    monkeypatch.delattr(planar, "is_planar")
+    monkeypatch.delattr(planar, "PlanarGraph")
     chooser = NetworkClusters()
     picked = chooser.select(plugfolio.simulate(20, 300))
     figure, table = chooser.explain().values()

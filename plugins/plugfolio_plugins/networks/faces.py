@@ -1,127 +1,89 @@
-"""Proves, without a planarity test, that most pairs of a planar graph can never be joined.
+"""Rules out, in bulk, most of the pairs that a planar graph could not accept.
 
-A new edge must run inside one face. A 3-connected graph has only one set of faces (Whitney), so
-there two vertices with no face in common are apart for good. Two steps extend this to any graph:
-
-1. Vertices of degree 2 or less are peeled off, which leaves a kernel. A peeled vertex hangs from
-   at most two others, and can lie only in a face that touches both.
-2. The kernel's drawings differ only by turning a part about one or two vertices that cut it off.
-   The faces around such a hinge can trade sides, so they count as one region.
-
-Adding edges frees no pair, so an answer stays true as the graph grows.
+Each vertex gets the faces of rigid skeletons that an edge from it could run through. Two vertices
+of one component that have none in common cannot be joined, and adding edges frees no pair.
 """
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import reduce
-from operator import and_
+from typing import NamedTuple
 
-import networkx as nx
+import numpy as np
+from numba import njit
 
-# As a bit set, every region.
-ANYWHERE = -1
+import plugfolio
+from plugfolio_plugins.networks.planarity import Part, PlanarGraph, Skeleton
 
-# A dart is a directed edge. Faces have negative numbers, so that they and the vertices
-# can be the nodes of one graph.
-FaceOfDart = dict[tuple[int, ...], int]
+# Stands for every face of a component that has no rigid skeleton.
+_ANY = frozenset([None])
 
 
-def reachable_regions(graph: nx.Graph) -> list[int]:
-    """For each of the vertices 0 .. n - 1, the bit set of regions that some drawing has it touch.
+class Reach(NamedTuple):
+    """Vertex v reaches `faces[starts[v] : starts[v + 1]]`, which are in order."""
 
-    Two vertices of one connected component whose sets are disjoint cannot be joined.
-    """
-    neighbours = {vertex: set(adjacent) for vertex, adjacent in graph.adjacency()}
-    peeled = _peel(neighbours)
-    face_of_dart = _faces(nx.Graph(neighbours))
-    regions = nx.utils.UnionFind(face_of_dart.values())
-    for hinged in _hinged_faces(face_of_dart):
-        regions.union(*hinged)
-    bit = {face: 1 << place for place, faces in enumerate(regions.to_sets()) for face in faces}
-
-    reach = [0] * len(graph)
-    for (vertex, _), face in face_of_dart.items():
-        reach[vertex] |= bit[face]
-    for vertex, anchors in reversed(peeled):
-        reach[vertex] = reduce(and_, (reach[anchor] for anchor in anchors), ANYWHERE)
-    return reach
+    component: plugfolio.Ints
+    starts: plugfolio.Ints
+    faces: plugfolio.Ints
 
 
-def regions_by_block(graph: nx.Graph) -> tuple[list[int], list[int]]:
-    """Each vertex's largest biconnected block, and the regions that it touches in that alone.
+def reach(graph: PlanarGraph) -> Reach:
+    own: list[set[object]] = [set() for _ in graph.joints]
+    # Each component ends up hanging from its largest skeleton, so that most ways up are short.
+    for skeleton in sorted(graph.rigid, key=lambda part: len(part.vertices)):
+        skeleton.make_root()
+        for vertex, faces in skeleton.faces.items():
+            own[vertex] |= faces
+    # For each part: its root, and the cut vertex from which its block hangs.
+    roots: dict[Part, Part] = {}
+    cuts: dict[Part, Part | None] = {}
+    # For each joint: the faces that can be reached from below it.
+    reached: dict[Part | None, frozenset[object]] = {None: _ANY}
 
-    Only a block decides whether two of its own vertices can be joined. In the whole graph a hub
-    that links two blocks is a hinge, and then rules out none of its many neighbours.
-    """
-    block_of, reach = [0] * len(graph), [ANYWHERE] * len(graph)
-    # Smaller blocks are peeled off, so they make no hinge.
-    blocks = [sorted(block) for block in nx.biconnected_components(graph) if len(block) > 3]
-    for number, block in enumerate(sorted(blocks, key=len) if len(blocks) > 1 else (), 1):
-        place = {vertex: at for at, vertex in enumerate(block)}
-        alone = nx.Graph((place[i], place[j]) for i, j in graph.edges(block) if j in place)
-        for vertex, regions in zip(block, reachable_regions(alone), strict=True):
-            block_of[vertex], reach[vertex] = number, regions
-    return block_of, reach
+    def through(part: Part | None, joint: Part) -> frozenset[object]:
+        if not isinstance(part, Skeleton):
+            return reached[part]
+        if not part.rigid:
+            return reached[part.above()]
+        faces, cut = frozenset(part.faces_with(joint.vertices)), cuts[part]
+        way_out = cut if cut and min(cut.vertices) in part.vertices else part.above()
+        if way_out and faces & part.faces_with(way_out.vertices):
+            return faces | reached[way_out]
+        return faces
 
+    for joint in graph.joints:
+        way_up = [joint]
+        while (above := way_up[-1].above()) and above not in roots:
+            way_up.append(above)
+        for part in reversed(way_up):
+            above = part.above()
+            roots[part] = roots[above] if above else part
+            cuts[part] = cuts[above] if above and len(above.vertices) > 1 else above
+            if len(part.vertices) == 1:
+                (vertex,) = part.vertices
+                while above and (higher := above.above()) and vertex in higher.vertices:
+                    above = higher
+                reached[part] = through(above, part) | own[vertex]
+            elif len(part.vertices) == 2:
+                reached[part] = through(above, part)
 
-def _peel(neighbours: dict[int, set[int]]) -> list[tuple[int, set[int]]]:
-    """Cut `neighbours` down to the kernel. Returns each vertex taken, and what it hung from."""
-    peeled = []
-    waiting = list(neighbours)
-    while waiting:
-        vertex = waiting.pop()
-        if vertex in neighbours and len(neighbours[vertex]) <= 2:
-            anchors = neighbours.pop(vertex)
-            for anchor in anchors:
-                neighbours[anchor].remove(vertex)
-                # An edge stands in for the path through the vertex.
-                neighbours[anchor] |= anchors - {anchor}
-            peeled.append((vertex, anchors))
-            waiting.extend(anchors)
-    return peeled
-
-
-def _faces(kernel: nx.Graph) -> FaceOfDart:
-    """The face on the right of each dart, in one drawing."""
-    _, drawing = nx.check_planarity(kernel)
-    face_of_dart: FaceOfDart = {}
-    for dart in drawing.edges:
-        if dart not in face_of_dart:
-            around = nx.utils.pairwise(drawing.traverse_face(*dart), cyclic=True)
-            face_of_dart.update(dict.fromkeys(around, ~len(face_of_dart)))
-    return face_of_dart
-
-
-def _hinged_faces(face_of_dart: FaceOfDart) -> Iterator[Iterable[int]]:
-    """The faces that meet at each cut vertex and at each separating pair."""
-    # Each vertex's faces and each face's vertices.
-    touching: dict[int, set[int]] = defaultdict(set)
-    cut_vertices = set()
-    for (vertex, _), face in face_of_dart.items():
-        if face in touching[vertex]:
-            cut_vertices.add(vertex)
-        touching[vertex].add(face)
-        touching[face].add(vertex)
-    yield from (set(touching[vertex]) for vertex in cut_vertices)
-
-    for pair, shared in _four_cycles(touching):
-        faces, vertices = (pair, shared) if pair[0] < 0 else (shared, pair)
-        # The ends of an edge share its two sides without separating anything.
-        if set(faces) != {face_of_dart.get(vertices), face_of_dart.get(vertices[::-1])}:
-            yield faces
+    numbers: dict[object, int] = {}
+    rows = [sorted(numbers.setdefault(f, len(numbers)) for f in reached[j]) for j in graph.joints]
+    return Reach(
+        np.array([numbers.setdefault(roots[joint], len(numbers)) for joint in graph.joints]),
+        np.cumsum([0, *map(len, rows)]),
+        np.array([face for row in rows for face in row]),
+    )
 
 
-def _four_cycles(neighbours: dict[int, set[int]]) -> Iterator[tuple[tuple[int, ...], ...]]:
-    """Every 4-cycle, as two nodes and neighbours that they share. Empties `neighbours`.
-
-    Taking the busiest nodes out first makes this linear (Chiba and Nishizeki, 1985).
-    """
-    for node in sorted(neighbours, key=lambda node: -len(neighbours[node])):
-        shared = defaultdict(list)
-        for middle in neighbours.pop(node):
-            neighbours[middle].remove(node)
-            for opposite in neighbours[middle]:
-                shared[opposite].append(middle)
-        for opposite, middles in shared.items():
-            if len(middles) > 1:
-                yield (node, opposite), tuple(middles)
+@njit(cache=True, nogil=True)
+def may_join(known: Reach, first: plugfolio.Ints, second: plugfolio.Ints) -> plugfolio.Bools:
+    """False for each pair that is sure to be refused."""
+    starts, faces = known.starts, known.faces
+    possible = np.empty(len(first), np.bool_)
+    for pair in range(len(first)):
+        i, j = first[pair], second[pair]
+        a, b = starts[i], starts[j]
+        while a < starts[i + 1] and b < starts[j + 1] and faces[a] != faces[b]:
+            behind = faces[a] < faces[b]
+            a, b = a + behind, b + (not behind)
+        shared = a < starts[i + 1] and b < starts[j + 1]
+        possible[pair] = shared or known.component[i] != known.component[j]
+    return possible

@@ -12,8 +12,6 @@ from scipy import sparse
 import plugfolio
 from plugfolio_plugins.networks.table import checked_table
 
-_PAIRS_AT_ONCE = 4096
-
 
 @dataclass(frozen=True)
 class Matrix:
@@ -65,8 +63,8 @@ class Matrix:
     def ranked_batches(self) -> Iterator[tuple[plugfolio.Ints, plugfolio.Ints]]:
         """`ranked_pairs` in batches small enough to turn into Python numbers."""
         first, second = self.ranked_pairs()
-        for start in range(0, len(first), _PAIRS_AT_ONCE):
-            batch = slice(start, start + _PAIRS_AT_ONCE)
+        for start in range(0, len(first), len(self)):
+            batch = slice(start, start + len(self))
             yield first[batch], second[batch]
 
     def graph(self, edges: Iterable[Iterable[int]]) -> nx.Graph:

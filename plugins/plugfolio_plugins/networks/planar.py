@@ -7,56 +7,35 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from plugfolio_plugins.networks.faces import ANYWHERE, reachable_regions, regions_by_block
+from plugfolio_plugins.networks.faces import may_join, reach
 from plugfolio_plugins.networks.matrix import Matrix, planar_size
-from plugfolio_plugins.networks.planarity import is_planar
-
-# Finding the regions afresh costs about as much as this many planarity tests, at any size.
-_FAILURES_BEFORE_REFRESH = 300
+from plugfolio_plugins.networks.planarity import PlanarGraph
 
 
 def pmfg(similarity: Any) -> nx.Graph:
     """The planar maximally filtered graph (Tumminello, Aste, Di Matteo and Mantegna, 2005).
 
     Pairs are tried from the most similar down, ties by position, and each is kept if the graph
-    stays planar. The result is exactly that: a test is skipped only where it is sure to fail.
+    stays planar. The result is exactly that: a pair is skipped only where it is sure to fail.
     """
     matrix = Matrix.checked(similarity)
     return matrix.graph(islice(_planar_pairs(matrix), planar_size(len(matrix))))
 
 
 def _planar_pairs(matrix: Matrix) -> Iterator[tuple[int, int]]:
-    size = len(matrix)
-    graph = nx.empty_graph(size)
-    edges = np.empty((planar_size(size), 2), np.int64)
-    reach, component = [ANYWHERE] * size, dict.fromkeys(graph, 0)
-    block, reach_in_block = regions_by_block(graph)
-    failed: set[tuple[int, frozenset[int]]] = set()
-    kept = kept_at_refresh = 0
+    graph = PlanarGraph(len(matrix))
+    known, refused, grown = reach(graph), 0, False
     for first, second in matrix.ranked_batches():
-        for i, j in zip(first.tolist(), second.tolist(), strict=True):
-            if not reach[i] & reach[j] and component[i] == component[j]:
-                continue
-            if block[i] == block[j] and not reach_in_block[i] & reach_in_block[j]:
-                continue
-            # Ties give many stocks the same neighbours, and what fails for one fails for all.
-            attempt = (i, frozenset(graph[j]))
-            if attempt in failed:
-                continue
-            edges[kept] = i, j
-            if is_planar(size, edges[: kept + 1]):
-                kept += 1
-                graph.add_edge(i, j)
+        possible = may_join(known, first, second)
+        for i, j in zip(first[possible].tolist(), second[possible].tolist(), strict=True):
+            if graph.add(i, j):
+                grown = True
                 yield i, j
-                continue
-            failed.add(attempt)
-            if len(failed) >= _FAILURES_BEFORE_REFRESH and kept > kept_at_refresh:
-                reach = reachable_regions(graph)
-                block, reach_in_block = regions_by_block(graph)
-                for number, members in enumerate(nx.connected_components(graph)):
-                    component.update(dict.fromkeys(members, number))
-                kept_at_refresh = kept
-                failed.clear()
+            else:
+                refused += 1
+        # Finding the faces afresh costs about as much as one refusal for each stock.
+        if grown and refused > len(matrix):
+            known, refused, grown = reach(graph), 0, False
 
 
 def tmfg(similarity: Any) -> nx.Graph:

@@ -1,226 +1,225 @@
-"""The left-right planarity test of de Fraysseix and Rosenstiehl, as Brandes (2009) sets it out.
+"""A graph that accepts an edge only if it stays planar (after Di Battista and Tamassia, 1996).
 
-A depth-first search splits the edges into a tree and back edges. The graph is planar if each back
-edge can be put on the left or the right of the tree so that no two cross.
-
-Edge e is two darts, 2e and 2e + 1. Dart d runs from `ends[d]` to `ends[d ^ 1]`. A dart's return
-edges are the back edges that lead from it, or from the subtree that it enters, to below its tail.
-Its lowpoint is the lowest height in the tree that they reach.
+The graph is kept as a tree of parts. Its skeletons are cycles, and rigid (3-connected) pieces,
+which have only one set of faces. Skeletons meet at a pair of vertices, about which they can be
+flipped, and blocks meet at one vertex. An edge can be added if, in each rigid skeleton on the way
+between its ends, the way in and the way out lie on one face.
 """
 
-import numpy as np
-from numba import njit
+from __future__ import annotations
 
-import plugfolio
-
-NONE = -1
-
-# Return edges that must share a side: the lowest and the highest. `lower` links those between.
-Interval = tuple[int, int]
-# Two intervals that must lie on opposite sides.
-Conflict = tuple[Interval, Interval]
-EMPTY = (NONE, NONE)
-
-_compiled = njit(cache=True, nogil=True)
+from collections.abc import Collection, Sequence
+from itertools import pairwise
+from typing import NamedTuple
 
 
-def is_planar(vertices: int, edges: plugfolio.Ints) -> bool:
-    """Whether a simple graph on 0 .. `vertices` - 1, with (m, 2) `edges`, has a planar drawing."""
-    ends = np.ascontiguousarray(edges, dtype=np.int64).ravel()
-    height, parent, lowpoint, nesting = _orient(vertices, ends)
-    first, following = _order_by_nesting(vertices, ends, nesting)
-    return _can_take_sides(ends, height, parent, lowpoint, first, following)
+class Face:
+    def __init__(self, ring: list[int]) -> None:
+        self.ring = ring
 
 
-@_compiled
-def _nones(size: int) -> plugfolio.Ints:
-    array = np.empty(size, np.int64)
-    for position in range(size):
-        array[position] = NONE
-    return array
+class Part:
+    """A node of the tree. A joint is one of a single vertex, or of an edge's two."""
+
+    rigid = False
+    parent: Part | None = None
+    merged_into: Part | None = None
+    # For a pair: the skeletons that meet at it, and one more if it is an edge of the graph.
+    sides = 0
+
+    def __init__(self, vertices: Collection[int]) -> None:
+        self.vertices = vertices
+
+    def above(self) -> Part | None:
+        while self.parent and self.parent.merged_into:
+            self.parent = self.parent.merged_into
+        return self.parent
+
+    def make_root(self) -> None:
+        part: Part | None = self
+        below = None
+        while part:
+            above = part.above()
+            part.parent, below, part = below, part, above
 
 
-@_compiled
-def _orient(vertices: int, ends: plugfolio.Ints) -> tuple[plugfolio.Ints, ...]:
-    """Search depth first, keeping of each edge the dart by which the search first crosses it.
+class Skeleton(Part):
+    """Starts as a cycle, with a face on either side."""
 
-    Returns each vertex's height and the dart that enters it, and each kept dart's lowpoint and
-    nesting depth. The other darts have NONE.
-    """
-    untried, following = _nones(vertices), _nones(len(ends))
-    for dart in range(len(ends)):
-        following[dart] = untried[ends[dart]]
-        untried[ends[dart]] = dart
+    def __init__(self, ring: list[int]) -> None:
+        self.ring, faces = ring, (Face(ring), Face(ring))
+        self.vertices = self.faces = {vertex: set(faces) for vertex in ring}
 
-    height, parent = _nones(vertices), _nones(vertices)
-    lowpoint, second_lowest, nesting = _nones(len(ends)), _nones(len(ends)), _nones(len(ends))
-    for root in range(vertices):
-        if height[root] != NONE:
-            continue
-        height[root] = 0
-        vertex = root
-        while vertex != root or untried[root] != NONE:
-            dart = untried[vertex]
-            if dart == NONE:
-                dart = parent[vertex]
-                vertex = ends[dart]
-            else:
-                untried[vertex] = following[dart]
-                if lowpoint[dart ^ 1] != NONE:
-                    continue
-                lowpoint[dart] = second_lowest[dart] = height[vertex]
-                head = ends[dart ^ 1]
-                if height[head] == NONE:
-                    parent[head], height[head] = dart, height[vertex] + 1
-                    vertex = head
-                    continue
-                lowpoint[dart] = height[head]
+    def faces_with(self, vertices: Collection[int]) -> set[Face]:
+        return set.intersection(*(self.faces[vertex] for vertex in vertices))
 
-            # All that lies beyond `dart` has been searched, so its lowpoints are final.
-            low, second = lowpoint[dart], second_lowest[dart]
-            nesting[dart] = 2 * low + (second < height[vertex])
-            entry = parent[vertex]
-            if entry == NONE:
-                continue
-            if low < lowpoint[entry]:
-                second_lowest[entry] = min(lowpoint[entry], second)
-                lowpoint[entry] = low
-            else:
-                runner_up = low if low > lowpoint[entry] else second
-                second_lowest[entry] = min(second_lowest[entry], runner_up)
-    return height, parent, lowpoint, nesting
+    def absorb(self, other: Skeleton) -> None:
+        other.merged_into = self
+        for vertex, faces in other.faces.items():
+            self.faces.setdefault(vertex, set()).update(faces)
+
+    def glue(self, gone: Face, kept: Face, edge: Collection[int]) -> None:
+        """Make one face of two, by leaving out the edge that they share."""
+        first, last = edge
+        kept.ring = _long_way(gone.ring, first, last) + _long_way(kept.ring, last, first)[1:-1]
+        for vertex in gone.ring:
+            self.faces[vertex].remove(gone)
+            self.faces[vertex].add(kept)
+
+    def split(self, face: Face, first: int, last: int) -> None:
+        ring = _turned(face.ring, first)
+        at = ring.index(last)
+        face.ring, other = ring[: at + 1], Face([*ring[at:], first])
+        for vertex in ring[at + 1 :]:
+            self.faces[vertex].remove(face)
+        for vertex in other.ring:
+            self.faces[vertex].add(other)
 
 
-@_compiled
-def _order_by_nesting(
-    vertices: int, ends: plugfolio.Ints, nesting: plugfolio.Ints
-) -> tuple[plugfolio.Ints, plugfolio.Ints]:
-    """Each vertex's kept darts as a linked list, outermost first, by a bucket sort."""
-    bucket, in_bucket = _nones(2 * vertices), _nones(len(ends))
-    for dart in range(len(ends)):
-        if nesting[dart] != NONE:
-            in_bucket[dart] = bucket[nesting[dart]]
-            bucket[nesting[dart]] = dart
+class _Step(NamedTuple):
+    """A skeleton that a new edge crosses, and the joints by which it comes in and goes out."""
 
-    first, following = _nones(vertices), _nones(len(ends))
-    for depth in range(2 * vertices - 1, -1, -1):
-        dart = bucket[depth]
-        while dart != NONE:
-            following[dart] = first[ends[dart]]
-            first[ends[dart]] = dart
-            dart = in_bucket[dart]
-    return first, following
+    skeleton: Skeleton
+    entry: Part
+    exit: Part
+
+    def shared_faces(self) -> set[Face]:
+        return self.skeleton.faces_with([*self.entry.vertices, *self.exit.vertices])
 
 
-@_compiled
-def _can_take_sides(
-    ends: plugfolio.Ints,
-    height: plugfolio.Ints,
-    parent: plugfolio.Ints,
-    lowpoint: plugfolio.Ints,
-    first: plugfolio.Ints,
-    following: plugfolio.Ints,
-) -> bool:
-    """Search again in nesting order, stacking the conflicts among the open return edges."""
-    # The empty conflict at the bottom stops every loop that pops.
-    stack = [(EMPTY, EMPTY)]
-    stack_before, lower = _nones(len(ends)), _nones(len(ends))
-    for root in range(len(height)):
-        if parent[root] != NONE:
-            continue
-        vertex, dart = root, first[root]
-        while vertex != root or dart != NONE:
-            if dart == NONE:
-                dart = parent[vertex]
-                vertex = ends[dart]
-                _close_returns(stack, lowpoint, lower, height[vertex])
-            else:
-                stack_before[dart] = len(stack)
-                head = ends[dart ^ 1]
-                if parent[head] == dart:
-                    vertex, dart = head, first[head]
-                    continue
-                stack.append((EMPTY, (dart, dart)))
+class PlanarGraph:
+    """On the vertices 0 to `size` - 1, with no edge at first."""
 
-            if dart != first[vertex] and lowpoint[dart] < height[vertex]:
-                floor = lowpoint[parent[vertex]]
-                if not _constrain(
-                    stack, lowpoint, lower, stack_before[dart], lowpoint[dart], floor
-                ):
-                    return False
-            dart = following[dart]
-    return True
+    def __init__(self, size: int) -> None:
+        self.joints = [Part((vertex,)) for vertex in range(size)]
+        self.rigid: dict[Skeleton, None] = {}
+        self._pairs: dict[frozenset[int], Part] = {}
+
+    def add(self, first: int, last: int) -> bool:
+        """Add an edge that the graph does not have, unless it would no longer be planar."""
+        root, path = self.joints[last], [self.joints[first]]
+        root.make_root()
+        while above := path[-1].above():
+            path.append(above)
+        if path[-1] is not root:
+            path[0].make_root()
+            edge = path[0].parent = self._pair(first, last)
+        else:
+            cuts = [at for at, part in enumerate(path) if len(part.vertices) == 1]
+            blocks = [path[begin : end + 1] for begin, end in pairwise(cuts)]
+            routes = [self._route(block) for block in blocks]
+            if not all(step.shared_faces() for route in routes for step in route):
+                return False
+            chords = [self._chord(*crossing) for crossing in zip(blocks, routes, strict=True)]
+            edge = self._pair(first, last)
+            if len(blocks) > 1:
+                # The new edge closes a cycle through the cut vertices, and makes the blocks one.
+                self._hang_cycle([vertex for at in cuts for vertex in path[at].vertices])
+                for chord in chords:
+                    chord.sides += 1
+        edge.parent = root
+        edge.sides += 1
+        return True
+
+    def _pair(self, *ends: int) -> Part:
+        return self._pairs.setdefault(frozenset(ends), Part(ends))
+
+    def _route(self, block: list[Part]) -> list[_Step]:
+        """The skeletons between a block's two ends; none if those are a pair already."""
+        (first,), (last,) = block[0].vertices, block[-1].vertices
+        if frozenset((first, last)) in self._pairs:
+            return []
+        begin, end = 1, len(block) - 2
+        while first in block[begin + 1].vertices:
+            begin += 1
+        while end > begin and last in block[end - 1].vertices:
+            end -= 1
+        way = [block[0], *block[begin : end + 1], block[-1]]
+        return [
+            _Step(part, way[at - 1], way[at + 1])
+            for at, part in enumerate(way)
+            if isinstance(part, Skeleton)
+        ]
+
+    def _chord(self, block: list[Part], route: list[_Step]) -> Part:
+        """Make a block's two ends a pair, which becomes the root of the block's own tree."""
+        (first,), (last,) = block[0].vertices, block[-1].vertices
+        chord = block[0].parent = self._pair(first, last)
+        block[-2].parent = None
+        (route[-1].skeleton if route else chord).make_root()
+        if len(route) == 1 and not route[0].skeleton.rigid:
+            self._shorten(route[0])
+        elif route:
+            self._merge([self._shortened(step) for step in route], first, last).parent = chord
+            chord.sides += 1
+        return chord
+
+    def _shorten(self, step: _Step) -> list[int]:
+        """Cut a cycle down to its joints' vertices. Each arc that is cut off is a new cycle."""
+        kept = [*step.entry.vertices, *step.exit.vertices]
+        ring = [*_turned(step.skeleton.ring, kept[0]), kept[0]]
+        places = [at for at, vertex in enumerate(ring) if vertex in kept]
+        for begin, end in pairwise(places):
+            if end - begin > 1:
+                self._hang_cycle(ring[begin : end + 1])
+        return [ring[at] for at in places[:-1]]
+
+    def _shortened(self, step: _Step) -> _Step:
+        if step.skeleton.rigid:
+            return step
+        ring = self._shorten(step)
+        short = step.skeleton.merged_into = Skeleton(ring)
+        for ends in pairwise([*ring, ring[0]]):
+            if (pair := self._pair(*ends)).parent is None:
+                pair.parent = short
+                pair.sides += 1
+        return step._replace(skeleton=short)
+
+    def _hang_cycle(self, ring: list[int]) -> None:
+        """A new cycle, below the pair of its two ends and above its other edges."""
+        cycle = Skeleton(ring)
+        cycle.parent = self._pair(ring[0], ring[-1])
+        cycle.parent.sides += 1
+        for ends in pairwise(ring):
+            self._pair(*ends).parent = cycle
+
+    def _merge(self, route: Sequence[_Step], first: int, last: int) -> Skeleton:
+        """One rigid skeleton of all on the route, with the edge from `first` to `last`."""
+        crossed = [step.shared_faces().pop() for step in route]
+        # At each pair on the way, the two faces that the new edge does not cross.
+        behind = [
+            [
+                (route[k].skeleton.faces_with(pair.vertices) - {crossed[k]}).pop()
+                for k in (at, at + 1)
+            ]
+            for at, pair in enumerate(step.exit for step in route[:-1])
+        ]
+        whole = max((step.skeleton for step in route), key=lambda part: len(part.vertices))
+        for step in route:
+            if step.skeleton is not whole:
+                whole.absorb(step.skeleton)
+                self.rigid.pop(step.skeleton, None)
+        for step, (gone, kept), (left, right) in zip(
+            route, pairwise(crossed), behind, strict=False
+        ):
+            pair = step.exit
+            whole.glue(gone, kept, pair.vertices)
+            pair.sides -= 1
+            if pair.sides == 1:
+                # Nothing else meets at this pair, and it is no edge of the graph.
+                whole.glue(left, right, pair.vertices)
+                self._pairs.pop(frozenset(pair.vertices)).merged_into = whole
+        whole.split(crossed[-1], first, last)
+        whole.rigid, self.rigid[whole] = True, None
+        return whole
 
 
-@_compiled
-def _constrain(
-    stack: list[Conflict],
-    lowpoint: plugfolio.Ints,
-    lower: plugfolio.Ints,
-    stack_before: int,
-    low: int,
-    floor: int,
-) -> bool:
-    """Set a dart's return edges against those of its earlier siblings. False if they must cross.
-
-    The dart's own conflicts lie above `stack_before`. `low` is its lowpoint, `floor` its parent's.
-    """
-    ours = theirs = EMPTY
-    while len(stack) > stack_before:
-        left, right = stack.pop()
-        if left != EMPTY and right != EMPTY:
-            return False
-        interval = right if left == EMPTY else left
-        # Edges that return to the floor itself follow the first sibling, and bind nothing more.
-        if lowpoint[interval[0]] > floor:
-            ours = _joined(ours, interval, lower)
-
-    while True:
-        left, right = stack[-1]
-        left_crosses = left != EMPTY and lowpoint[left[1]] > low
-        right_crosses = right != EMPTY and lowpoint[right[1]] > low
-        if left_crosses and right_crosses:
-            return False
-        if not (left_crosses or right_crosses):
-            break
-        stack.pop()
-        theirs = _joined(theirs, left if left_crosses else right, lower)
-        ours = _joined(ours, right if left_crosses else left, lower)
-
-    if ours != EMPTY or theirs != EMPTY:
-        stack.append((theirs, ours))
-    return True
+def _turned(ring: list[int], first: int) -> list[int]:
+    at = ring.index(first)
+    return ring[at:] + ring[:at]
 
 
-@_compiled
-def _joined(upper: Interval, below: Interval, lower: plugfolio.Ints) -> Interval:
-    if upper == EMPTY:
-        return below
-    if below == EMPTY:
-        return upper
-    lower[upper[0]] = below[1]
-    return below[0], upper[1]
-
-
-@_compiled
-def _close_returns(
-    stack: list[Conflict], lowpoint: plugfolio.Ints, lower: plugfolio.Ints, height: int
-) -> None:
-    """Drop the return edges that end at `height`, to which the search has come back."""
-    while len(stack) > 1:
-        left, right = stack.pop()
-        left = _below(left, height, lowpoint, lower)
-        right = _below(right, height, lowpoint, lower)
-        if left != EMPTY or right != EMPTY:
-            stack.append((left, right))
-            return
-
-
-@_compiled
-def _below(
-    interval: Interval, height: int, lowpoint: plugfolio.Ints, lower: plugfolio.Ints
-) -> Interval:
-    lowest, highest = interval
-    while highest != NONE and lowpoint[highest] == height:
-        highest = lower[highest]
-    return EMPTY if highest == NONE else (lowest, highest)
+def _long_way(ring: list[int], first: int, last: int) -> list[int]:
+    """The whole ring, from `first` round to its neighbour `last`."""
+    ring = _turned(ring, first)
+    return ring if ring[-1] == last else [first, *ring[:0:-1]]
