@@ -321,3 +321,55 @@ def test_smoothed_stochastic_recovers_from_a_halt():
         prices=prices,
     )
     assert seen[3:] == [100, 100, 100, 50, 25]
+
+
+class Unhooked(bt.Strategy):
+    """Has no hook for its orders, and looks at backtrader's own lists on one bar."""
+
+    params = (("looks_on", 0),)
+
+    def next(self):
+        self.close() if self.position else self.buy(size=len(self))
+        if len(self) >= self.p.looks_on:
+            self.seen = history_of(self)
+
+
+def history_of(strategy):
+    orders = strategy._orders + strategy._orderspending
+    trades = strategy._trades[strategy.data][0]
+    return (
+        [(order.status, order.size, order.executed.size, order.executed.dt) for order in orders],
+        [(trade.baropen, trade.barclose, trade.dtopen, trade.pnl) for trade in trades],
+        len(strategy._orderspending),
+        len(strategy._tradespending),
+    )
+
+
+@pytest.mark.parametrize("bar", [2, 5, 6])
+def test_orders_and_trades_are_the_same_whenever_they_are_first_read(bar):
+    early, late = (run(RISING, Unhooked, {"looks_on": n}).strategy.seen for n in (1, bar))
+    assert late == early
+    assert [trade[:2] for trade in late[1]] == [(2, 3), (4, 5), (6, 0)]
+
+
+def test_a_hook_given_during_the_run_hears_from_then_on():
+    heard = []
+
+    class Late(bt.Strategy):
+        def next(self):
+            self.buy()
+            if len(self) == 4:
+                self.notify_order = lambda order: heard.append((len(self), order.status))
+
+    run(RISING, Late)
+    assert heard == [(bar, status) for bar in (5, 6) for status in (1, 2, 4)]
+
+
+def test_an_operand_given_by_keyword_waits_for_its_indicator():
+    class Doubled(bt.Indicator):
+        lines = ("twice",)
+
+        def next(self):
+            self.lines.twice[0] = 2 * self.data[0]
+
+    assert built(lambda s: bt.If(s.data > 11, a=Doubled(), b=0))[:4] == [0, 0, 24, 26]

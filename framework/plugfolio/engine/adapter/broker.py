@@ -5,6 +5,7 @@ A strategy deals in adjusted prices and in units of those; the ledger deals in r
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from heapq import heapify, heappop, heappush
 from math import inf, isfinite
 from typing import Any, ClassVar, NoReturn
@@ -14,12 +15,13 @@ import backtrader as bt
 from plugfolio.arrays import Floats
 from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.matching import STOPS, Matcher
-from plugfolio.engine.adapter.orders import Order
+from plugfolio.engine.adapter.orders import Change, Order
 from plugfolio.engine.core.accounting import Reason, can_retry, whole_lots
 from plugfolio.engine.core.ledger import WORDING, Fill, Ledger
 from plugfolio.errors import InputError
 
 _LIMITED = (Order.Limit, Order.StopLimit, Order.StopTrailLimit)
+_ACCEPTED = Order.Accepted
 _RETRIED = frozenset(reason for reason in range(len(Reason)) if can_retry(reason))
 
 
@@ -76,9 +78,7 @@ class Broker(bt.brokers.BackBroker):
         self._sizings: dict[int, _Sizing] = {}
         self._open: dict[int, Order] = {}
         self._unaccepted: deque[Order] = deque()
-        # Whether anything reads notifications or past orders. If not, none are made or kept.
-        self.announces = True
-        self.was_used = False
+        self.changes: list[Change] = []
         # Without shorts, cash is a tighter bound than exposure.
         self._goes_short = False
 
@@ -103,7 +103,7 @@ class Broker(bt.brokers.BackBroker):
 
     def get_orders_open(self, safe: bool = False) -> list[Order]:
         accepted = [order for order in self._open.values() if order.status != Order.Submitted]
-        return [order.clone() for order in accepted] if safe else accepted
+        return [o.as_of(o.status, copy(o.executed)) for o in accepted] if safe else accepted
 
     def orderstatus(self, order: Order) -> int:
         return self._open.get(order.ref, order).status
@@ -135,8 +135,9 @@ class Broker(bt.brokers.BackBroker):
         return True
 
     def notify(self, order: Order) -> None:
-        if self.announces:
-            self.notifs.append(order.clone())
+        status = order.status
+        executed = order.executed.clone() if status > _ACCEPTED else None
+        self.changes.append((order, status, executed))
 
     def next(self) -> None:
         row, ledger = self._calendar.row, self.ledger
@@ -213,9 +214,7 @@ class Broker(bt.brokers.BackBroker):
         if order.status == Order.Created:
             order.status, order.plen = Order.Submitted, self._calendar.row + 1 - order.data.first
             self._unaccepted.append(order)
-            self.was_used = True
-            if self.announces:
-                self.orders.append(order)
+            self.orders.append(order)
             self.notify(order)
 
     def _work_orders(self, row: int) -> None:

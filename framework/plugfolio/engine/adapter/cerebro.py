@@ -1,4 +1,4 @@
-"""`Cerebro`: backtrader's engine, with a run loop for feeds that share one calendar."""
+"""`MarketCerebro`: backtrader's engine, with a run loop for feeds that share one calendar."""
 
 from collections.abc import Iterable, Mapping
 from copy import copy
@@ -12,7 +12,7 @@ from plugfolio.engine.adapter.broker import Broker
 from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.indicators import Indicators
 from plugfolio.engine.adapter.lines import put_on_clock
-from plugfolio.engine.adapter.listeners import listens
+from plugfolio.engine.adapter.notifications import Notifications
 from plugfolio.engine.adapter.planner import Planner
 from plugfolio.engine.adapter.strategy import SignalStrategy
 from plugfolio.engine.adapter.targets import replace_pending_targets
@@ -21,7 +21,7 @@ from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
 
-class Cerebro(bt.Cerebro):
+class MarketCerebro(bt.Cerebro):
     """Runs one strategy. `held` are the positions that the ledger starts with."""
 
     params = (("stdstats", False),)
@@ -83,9 +83,12 @@ class Cerebro(bt.Cerebro):
     def _runonce(self, runstrats: list[bt.Strategy]) -> None:
         strategy, calendar, broker = runstrats[0], self._calendar, self.broker
         indicators = self._attach(strategy)
+        notifications = Notifications(strategy, calendar)
         start = self._ledger.context.start
         ready = max(indicators.ready, start)
         self._observer_clock.row = start - 1
+        cash, value = (line._all_bars for line in strategy.stats.broker.lines)
+        only_broker = len(strategy.getobservers()) == 1 and not broker.fundmode
         for row in range(calendar.rows):
             calendar.row = row
             if row < start:
@@ -99,12 +102,13 @@ class Cerebro(bt.Cerebro):
                 self._ledger.close(row)
                 continue
             broker.next()
-            while broker.notifs:
-                strategy._addnotification(broker.notifs.popleft())
+            if broker.changes:
+                notifications.add(broker.changes)
+                broker.changes = []
             if self._timers:
                 self._check_timers(runstrats, self._timer_time(row))
             indicators.step(row)
-            strategy._notify()
+            notifications.announce()
             status = strategy._minperstatus = ready - row
             if status < 0:
                 strategy.next()
@@ -114,8 +118,11 @@ class Cerebro(bt.Cerebro):
                 strategy.prenext()
             strategy._next_analyzers(status, once=True)
             self._observer_clock.row = row
-            strategy._next_observers(status, once=True)
-            strategy.clear()
+            if only_broker:
+                cash[row], value[row] = broker.cash, broker.getvalue()
+            else:
+                strategy._next_observers(status, once=True)
+            notifications.end_bar()
 
     def _attach(self, strategy: bt.Strategy) -> Indicators:
         clock, ledger = self._strategy_clock, self._ledger
@@ -128,7 +135,6 @@ class Cerebro(bt.Cerebro):
                 put_on_clock(line, self._observer_clock)
         for line in strategy.stats.broker.lines:
             np.frombuffer(line._all_bars)[: ledger.context.start] = ledger.cash
-        self.broker.announces = listens(strategy)
         replace_pending_targets(strategy)
         with clock.unveiled(), self._calendar.unveiled():
             indicators = Indicators(strategy, clock, min(feed.first for feed in self.datas))

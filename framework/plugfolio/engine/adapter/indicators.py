@@ -10,13 +10,7 @@ from typing import Any
 import backtrader as bt
 from backtrader.linebuffer import LineActions, _LineForward
 
-from plugfolio.engine.adapter.lines import (
-    Clock,
-    ClockedReader,
-    NotComputed,
-    future_read,
-    put_on_clock,
-)
+from plugfolio.engine.adapter.lines import Clock, ClockedReader, future_read, put_on_clock
 from plugfolio.engine.adapter.primitives import compute_with_numpy
 
 _DO_NOTHING = (bt.LineRoot.once, bt.LineRoot.next, bt.LineIterator.once, bt.LineIterator.next)
@@ -60,8 +54,7 @@ class Indicators:
             # Ichimoku's lagging span is such a line. Stepped, it has a value only in the past.
             if isinstance(node, _LineForward) and not isinstance(owner, bt.ind.Ichimoku):
                 raise future_read(f"a line delayed by ({node.ago})")
-            inputs = node._datas if isinstance(node, LineActions) else node.datas
-            own_first = max([first, *(getattr(_lines(data)[0], "first", 0) for data in inputs)])
+            own_first = max([first, *(getattr(_lines(x)[0], "first", 0) for x in _inputs(node))])
             own_forced = forced or getattr(type(node), "_nextforce", False)
             stepped = own_forced or not _can_precompute(type(node))
             for line in _lines(node):
@@ -75,11 +68,11 @@ class Indicators:
 
     def _compute(self, node: Any, first: int, stepped: bool) -> None:
         ready = first + node._minperiod - 1
+        if type(node).once not in _DO_NOTHING:
+            sources = *_inputs(node), *node.getindicators()
+            stepped |= any(getattr(_lines(source)[0], "stepped", False) for source in sources)
         if not stepped:
-            try:
-                self._precompute(node, ready)
-            except NotComputed:
-                stepped = True
+            self._precompute(node, ready)
         for line in _lines(node):
             line.stepped |= stepped
             self._pass_on(line)
@@ -117,6 +110,14 @@ class Indicators:
 
 def _lines(node: Any) -> list[Any]:
     return [node] if isinstance(node, bt.LineBuffer) else node.lines.lines
+
+
+def _inputs(node: Any) -> list[Any]:
+    if not isinstance(node, LineActions):
+        return node.datas
+    # `_datas` leaves out the operands that were given by keyword.
+    operands = *node._datas, *map(vars(node).get, ("a", "b", "cond"))
+    return [operand for operand in operands if isinstance(operand, bt.LineRoot)]
 
 
 def _has_next(node: Any) -> bool:

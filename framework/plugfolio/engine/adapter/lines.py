@@ -3,12 +3,13 @@
 from array import array
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cached_property
 from math import nan
 from typing import Any
 
 import numpy as np
 
+from plugfolio.engine.adapter.mixins import mix_in
 from plugfolio.errors import LookAheadError
 
 
@@ -27,10 +28,6 @@ class Clock:
         self.precomputing = True
         yield
         self.precomputing = False
-
-
-class NotComputed(Exception):
-    """A line that is filled bar by bar was asked for ahead of the first bar."""
 
 
 class ClockedReader:
@@ -93,8 +90,6 @@ class ClockedLine(ClockedReader):
         """The values up to the current bar."""
         clock = self._run_clock
         if clock.precomputing:
-            if self.stepped:
-                raise NotComputed
             return self._all_bars
         if clock.row < 0:
             raise future_read(".array before the first bar")
@@ -114,15 +109,6 @@ def future_read(how: str) -> LookAheadError:
 
 
 def put_on_clock(line: Any, clock: Clock, kind: type[ClockedReader] = ClockedLine) -> None:
-    """Make one of backtrader's objects a `kind`. It builds them itself, with no hook to choose."""
     if not isinstance(line, ClockedReader):
-        bases: Any = kind, type(line)
-        line.__class__ = _clocked(bases)
+        mix_in(line, kind)
         line._run_clock = clock
-
-
-@cache
-def _clocked(bases: tuple[type, type]) -> type:
-    original = bases[1]
-    # Not through backtrader's metaclass, which would add lines and register the class by name.
-    return type.__new__(type(original), original.__name__, bases, {"original": original})

@@ -8,7 +8,7 @@ from typing import Any
 import backtrader as bt
 
 from plugfolio.data.market import Market
-from plugfolio.engine.adapter.cerebro import Cerebro, with_keywords
+from plugfolio.engine.adapter.cerebro import MarketCerebro, with_keywords
 from plugfolio.engine.adapter.params import check_params
 from plugfolio.engine.core.ledger import Fill, Ledger
 from plugfolio.engine.core.outcome import BacktestData
@@ -29,7 +29,7 @@ def run_backtrader(
     params = check_params(strategy, params)
     check_signals(ledger.context.market, signals)
     with _collector_paused():
-        cerebro = Cerebro(ledger, signals, list(held))
+        cerebro = MarketCerebro(ledger, signals, list(held))
         if sizer is not None:
             kind, keywords = with_keywords(sizer)
             cerebro.addsizer(kind, **keywords)
@@ -39,7 +39,7 @@ def run_backtrader(
 
 
 def _if_idle(strategy: bt.Strategy) -> list[str]:
-    if strategy.broker.was_used:
+    if strategy.broker.orders:
         return []
     if strategy._minperstatus > 0:
         return ["The strategy never ran, because its indicators need more bars than there are."]

@@ -65,15 +65,21 @@ class Order(bt.Order):
         order.created, order.executed = asked, _unfilled(size)
         return order
 
-    def clone(self) -> "Order":
+    def as_of(self, status: int, executed: _Terms | None) -> "Order":
+        """A copy of the order as it was at one `Change`."""
         twin = _new(type(self))
         twin.__dict__ = self.__dict__.copy()
         # Shared, so that `addinfo` reaches the notifications that were made before it.
-        twin.executed, twin.info = self.executed.clone(), self.info
+        twin.status, twin.info = status, self.info
+        twin.executed = _unfilled(self.size) if executed is None else executed
         return twin
 
     def alive(self) -> bool:
         return self.status <= self.Partial
+
+
+# An order, the status that it took, and a copy of what had filled: None until it was worked.
+Change = tuple[Order, int, _Terms | None]
 
 
 class _MarketOrder(Order):
