@@ -4,11 +4,12 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from pydantic import NonNegativeInt, PositiveInt
 
 import plugfolio
-from plugfolio_plugins.settings import check_count
 
 
+@plugfolio.checked
 @dataclass
 class Momentum:
     """The return over the `days` bars that end `skip` bars ago. NaN until a symbol has them.
@@ -16,17 +17,13 @@ class Momentum:
     A halted symbol's last close stands in for the missing ones.
     """
 
-    days: int = 20
-    skip: int = 0
+    days: PositiveInt = 20
+    skip: NonNegativeInt = 0
 
     unit: ClassVar[str] = "score"
     uses_features: ClassVar[bool] = False
     feature_lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        check_count("days", self.days, 1)
-        check_count("skip", self.skip, 0)
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
         close = plugfolio.carry_forward(panel.market.array("close"))

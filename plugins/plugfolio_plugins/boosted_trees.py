@@ -1,20 +1,17 @@
 """The `boosted-trees` forecaster."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import lightgbm
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat, NonNegativeInt
 
 import plugfolio
 
 from .ranked import RankModel, Rows
-from .settings import check_count, check_number
 
-_MOST_TREES = 100_000
-_MOST_LEAVES = 4096
-_MOST_THREADS = 256
 _SHOWN = 20
 _FIXED = {
     # Thresholds drawn at random, among few bins, fit less of the noise and cost less.
@@ -28,6 +25,7 @@ _FIXED = {
 }
 
 
+@plugfolio.checked
 @dataclass
 class BoostedTrees(RankModel):
     """LightGBM's gradient-boosted trees, on ranked returns and the features as they are.
@@ -38,24 +36,13 @@ class BoostedTrees(RankModel):
     more `threads` help only a study with fewer folds than cores.
     """
 
-    trees: int = 100
-    leaves: int = 48
-    learning_rate: float = 0.15
-    feature_share: float = 0.5
-    penalty: float = 2000
-    threads: int = 1
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("trees", self.trees, 1, _MOST_TREES)
-        check_count("leaves", self.leaves, 2, _MOST_LEAVES)
-        check_number("learning_rate", self.learning_rate, 0, 1, above=True)
-        check_number("feature_share", self.feature_share, 0, 1, above=True)
-        check_number("penalty", self.penalty, 0)
-        check_count("threads", self.threads, 1, _MOST_THREADS)
-        if self.seed is not None:
-            check_count("seed", self.seed, 0)
+    trees: Annotated[int, Field(ge=1, le=100_000)] = 100
+    leaves: Annotated[int, Field(ge=2, le=4096)] = 48
+    learning_rate: Annotated[float, Field(gt=0, le=1)] = 0.15
+    feature_share: Annotated[float, Field(gt=0, le=1)] = 0.5
+    penalty: Annotated[FiniteFloat, Field(ge=0)] = 2000
+    threads: Annotated[int, Field(ge=1, le=256)] = 1
+    seed: NonNegativeInt | None = None
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         settings = {

@@ -2,10 +2,11 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, NonNegativeInt
 from scipy.optimize import nnls
 
 import plugfolio
@@ -14,11 +15,9 @@ from .boosted_trees import BoostedTrees
 from .perceptrons import Perceptrons
 from .ranked import RankModel, Rows
 from .ridge import Ridge
-from .settings import check_count, check_number
-
-_MOST_NETWORKS = 100
 
 
+@plugfolio.checked
 @dataclass
 class Ensemble(RankModel):
     """A blend of ridge regression, boosted trees and small neural networks.
@@ -28,16 +27,9 @@ class Ensemble(RankModel):
     weights, since so short a trial is noisy. Then the three are fitted on the whole window.
     """
 
-    holdout: float = 0.2
-    networks: int = 3
-    seed: int | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("holdout", self.holdout, 0, 0.5, above=True)
-        check_count("networks", self.networks, 1, _MOST_NETWORKS)
-        if self.seed is not None:
-            check_count("seed", self.seed, 0)
+    holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.2
+    networks: Annotated[int, Field(ge=1, le=100)] = 3
+    seed: NonNegativeInt | None = None
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         trees = BoostedTrees(trees=250, leaves=64, learning_rate=0.1, seed=self.seed)

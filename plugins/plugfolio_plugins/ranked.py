@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import StrictBool
 
 import plugfolio
 
@@ -74,16 +75,12 @@ class RankModel:
     None chooses by the number of symbols. A subclass writes `learn` and `predict`.
     """
 
-    across_symbols: bool | None = None
+    across_symbols: StrictBool | None = None
 
+    lookback: ClassVar[int] = 0
     feature_lookback: ClassVar[int] = 0
+    cacheable: ClassVar[bool] = True
     releases_gil: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        if not isinstance(self.across_symbols, bool | None):
-            raise plugfolio.InputError(
-                f"`across_symbols` must be true or false, not {self.across_symbols!r}."
-            )
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         raise NotImplementedError

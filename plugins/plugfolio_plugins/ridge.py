@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat
 
 import plugfolio
 
 from .ranked import RankModel, Rows
-from .settings import check_number
 
 # Largest first, so that a tie goes to the simpler model.
 _PENALTIES = np.logspace(3, -3, 13)
@@ -18,6 +18,7 @@ _PARTS = 10
 _SHOWN = 20
 
 
+@plugfolio.checked
 @dataclass
 class Ridge(RankModel):
     """Ridge regression of ranked returns on clipped and standardised features.
@@ -26,14 +27,9 @@ class Ridge(RankModel):
     chooses the penalty by cross-validation over consecutive parts of the training window.
     """
 
-    penalty: float | None = None
+    penalty: Annotated[FiniteFloat, Field(gt=0)] | None = None
 
     unit: ClassVar[str] = "return"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.penalty is not None:
-            check_number("penalty", self.penalty, 0, above=True)
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         self.scaler_ = rows.scaler()

@@ -85,7 +85,7 @@ def locate(kind: str, choice: Any, registry: Registry) -> tuple[str, Any, dict[s
 def build(kind: str, choice: Any, registry: Registry) -> Plugin:
     """The feature, universe filter, reducer or forecaster that `choice` describes."""
     name, target, settings = locate(kind, choice, registry)
-    prototype = _configured(kind, name, target, settings or {})
+    prototype = _configured(kind, name, target, settings or {}, registry)
     methods = _METHODS_BY_KIND[kind]
     if not any(callable(getattr(prototype, method, None)) for method in methods):
         needed, adapter = _ADAPTERS.get(kind, ("", None))
@@ -96,13 +96,15 @@ def build(kind: str, choice: Any, registry: Registry) -> Plugin:
     return Plugin(kind, name, prototype, settings)
 
 
-def _configured(kind: str, name: str, target: Any, settings: dict[str, Any]) -> Any:
+def _configured(
+    kind: str, name: str, target: Any, settings: dict[str, Any], registry: Registry
+) -> Any:
     is_function = inspect.isroutine(target) or isinstance(target, partial)
     if not (is_function or isinstance(target, type)):
         if settings:
             raise InputError(f'"{name}" is already built, so it takes no settings.')
         return target
-    settings = checked_settings(name, target, settings)
+    settings = checked_settings(name, target, settings, registry=registry)
     if is_function and (kind == "feature" or _needs_data(target, settings)):
         work = partial(target, **settings) if settings else target
         if kind == "feature":

@@ -39,8 +39,13 @@ def checked(target: _Target) -> _Target:
     return typing.cast(_Target, target)
 
 
-def checked_settings(name: str, target: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings, each known to `target` and converted to the type that it declares."""
+def checked_settings(
+    name: str, target: Any, settings: Mapping[str, Any], **context: Any
+) -> dict[str, Any]:
+    """The settings, each known to `target` and converted to the type that it declares.
+
+    `context` is handed to the types' validators.
+    """
     if not settings:
         return {}
     try:
@@ -52,13 +57,15 @@ def checked_settings(name: str, target: Any, settings: Mapping[str, Any]) -> dic
         if key not in parameters and not takes_any:
             hint = suggest(key, parameters) or "It takes none."
             raise InputError(f'"{name}" has no setting "{key}". {hint}')
-    return _converted(name, target, settings)
+    return _converted(name, target, settings, **context)
 
 
-def checked_value(name: str, key: str, value: Any, adapter: TypeAdapter[Any]) -> Any:
+def checked_value(
+    name: str, key: str, value: Any, adapter: TypeAdapter[Any], **context: Any
+) -> Any:
     """`value` as the adapter's type, or an InputError that says what it should be."""
     try:
-        converted = adapter.validate_python(value)
+        converted = adapter.validate_python(value, context=context)
     except ValidationError as error:
         reason = _reason(error)
     else:
@@ -68,11 +75,13 @@ def checked_value(name: str, key: str, value: Any, adapter: TypeAdapter[Any]) ->
     raise InputError(f'"{name}" cannot take {key} = {value!r}. {reason}')
 
 
-def _converted(name: str, target: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+def _converted(
+    name: str, target: Any, settings: Mapping[str, Any], **context: Any
+) -> dict[str, Any]:
     converted = dict(settings)
     for key, value in settings.items():
         if adapter := _adapter(target, key):
-            converted[key] = checked_value(name, key, value, adapter)
+            converted[key] = checked_value(name, key, value, adapter, **context)
     return converted
 
 
@@ -86,12 +95,10 @@ def _adapter(target: Any, key: str) -> TypeAdapter[Any] | None:
 
 
 def _reason(error: ValidationError) -> str:
-    # A union fails once for each of its types. A broken limit says more than a wrong type.
-    faults = error.errors()
-    fault = min(
-        faults,
-        key=lambda f: (f["type"].endswith(("_type", "_parsing")), "expected" in f.get("ctx", {})),
-    )
+    # A union fails once for each of its types. A broken limit says more than a list of choices,
+    # and that says more than a wrong type.
+    typed = [f for f in error.errors() if not f["type"].endswith(("_type", "_parsing"))]
+    fault = min(typed or error.errors(), key=lambda f: f["type"] == "literal_error")
     if fault["type"] == "literal_error" and isinstance(fault["input"], str):
         return suggest(fault["input"], re.findall(r"'(.*?)'", fault["ctx"]["expected"]))
     reason = fault["msg"].removeprefix("Value error, ").replace("Input", "It")
