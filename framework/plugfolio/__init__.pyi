@@ -9,6 +9,10 @@ from .data.market import Market as Market
 from .data.simulate import simulate as simulate
 from .engine.adapter.strategy import SignalStrategy as SignalStrategy
 from .engine.core.account import Account as Account
+from .engine.core.allocator import Allocator as Allocator
+from .engine.core.allocator import DecisionDay as DecisionDay
+from .engine.core.allocator import TableAllocator as TableAllocator
+from .engine.core.costs import Costs as Costs
 from .engine.core.rules import PriceLimit as PriceLimit
 from .engine.core.rules import Rules as Rules
 from .engine.core.rules import Tax as Tax
