@@ -4,10 +4,10 @@ import numpy as np
 
 import plugfolio
 from plugfolio_strategies.selection import best, equally
-from plugfolio_strategies.top_k import TopK
+from plugfolio_strategies.top_k import BestScores
 
 
-class LongShort(TopK):
+class BestAndWorst(BestScores):
     """Puts half of equity in the `k` best scores, and shorts as much of the `k` worst.
 
     With fewer than 2k scores each side gets half of them. `replace` counts on each side.
@@ -18,3 +18,6 @@ class LongShort(TopK):
         longs = best(scores, counts)
         shorts = best(np.where(longs, np.nan, -scores), counts)
         return (equally(longs) - equally(shorts)) / 2
+
+
+LongShort = plugfolio.SignalStrategy.wrapping(BestAndWorst, "LongShort", every=5)

@@ -1,16 +1,16 @@
 """`optimised`: the best scores, weighted by their past risk through skfolio."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
-import pandas as pd
 from pydantic import Field
 from skfolio.moments import LedoitWolf
 from skfolio.optimization import HierarchicalRiskParity, InverseVolatility, MeanRisk, RiskBudgeting
 from skfolio.prior import EmpiricalPrior
 
 import plugfolio
-from plugfolio_strategies.top_k import Ranking
+from plugfolio_strategies.selection import Count, best, equally, slots_for
 
 _METHODS = {
     "inverse-volatility": InverseVolatility,
@@ -23,34 +23,40 @@ _FEWEST_MOVES = 20
 _NEGLIGIBLE = 1e-4
 
 
-class Optimised(Ranking):
+@dataclass
+class BestByRisk(plugfolio.Allocator):
     """Weights the `k` best scores by `method`, on their returns over the last `lookback` bars.
 
     Covariances are shrunk (Ledoit-Wolf). A pick whose price has moved on fewer than 20 of those
     bars has no usable risk, and gets an equal share.
     """
 
-    params: ClassVar[Any] = {"method": "inverse-volatility", "lookback": 250, "every": 20}
-    param_types: ClassVar[dict[str, Any]] = {
-        "method": Literal["inverse-volatility", "minimum-variance", "risk-parity", "hrp"],
-        "lookback": Annotated[int, Field(ge=_FEWEST_MOVES)],
-    }
+    k: Count | None = None
+    method: Literal["inverse-volatility", "minimum-variance", "risk-parity", "hrp"] = (
+        "inverse-volatility"
+    )
+    lookback: Annotated[int, Field(ge=_FEWEST_MOVES)] = 250
+    needs_scores = slow = True
 
-    def weights(self, scores: pd.Series) -> pd.Series:
-        weights = pd.Series(super().weights(scores))
-        if len(weights) < 2:
-            return weights
-        past = self.history.select(weights.index)
-        returns = np.nan_to_num(past.array("returns")[-self.p.lookback :])
+    def slots(self, eligible: plugfolio.Ints) -> plugfolio.Ints:
+        return slots_for(self.k, eligible)
+
+    def allocate(self, day: plugfolio.DecisionDay) -> plugfolio.Floats:
+        weights = equally(best(day.scores[None], np.array([day.slots])))[0]
+        picks = np.flatnonzero(weights)
+        returns = np.nan_to_num(day.returns(self.lookback, picks))
         usable = np.count_nonzero(returns, axis=0) >= _FEWEST_MOVES
         if usable.sum() > 1:
-            weights[usable] = self._optimise(returns[:, usable]) * usable.mean()
+            weights[picks[usable]] = self._optimise(returns[:, usable]) * usable.mean()
         return weights
 
     def _optimise(self, returns: plugfolio.Floats) -> plugfolio.Floats:
-        model = _METHODS[self.p.method]()
+        model = _METHODS[self.method]()
         if not isinstance(model, InverseVolatility):
             model.prior_estimator = EmpiricalPrior(covariance_estimator=LedoitWolf())
         weights = model.fit(returns).weights_
         weights[weights < _NEGLIGIBLE] = 0
         return weights / weights.sum()
+
+
+Optimised = plugfolio.SignalStrategy.wrapping(BestByRisk, "Optimised", every=20)

@@ -1,8 +1,19 @@
 """Picks and weights symbols, for many days at once. Tables have shape (days, symbols)."""
 
+from typing import Annotated
+
 import numpy as np
+from pydantic import Field
 
 import plugfolio
+
+Count = Annotated[int, Field(gt=0, le=1_000_000)]
+_MOST_BY_DEFAULT = 50
+
+
+def slots_for(k: int | None, eligible: plugfolio.Ints) -> plugfolio.Ints:
+    """`k` on each day, or by default a fifth of the day's eligible symbols, from 1 to 50."""
+    return np.clip(eligible // 5, 1, _MOST_BY_DEFAULT) if k is None else np.full_like(eligible, k)
 
 
 def best(scores: plugfolio.Floats, counts: plugfolio.Ints) -> plugfolio.Bools:

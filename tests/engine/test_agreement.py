@@ -21,9 +21,10 @@ from tests.engine.markets import fills, noise, rough_market
 from tests.engine.reference import PlainLedger
 
 
-class Proportional(plugfolio.SignalStrategy):
-    def weights(self, scores):
-        return scores / (scores.abs().sum() + 1)
+class Sticky(plugfolio.Allocator):
+    def allocate(self, day):
+        scores = np.nan_to_num(day.scores)
+        return (day.weights + scores / (np.abs(scores).sum() + 1)) / 2
 
 
 class Breakout(bt.Strategy):
@@ -57,7 +58,7 @@ CHOICES = st.sampled_from(
         (Sign, {"threshold": 0.5, "short": True}),
         (LongShort, {"k": 3, "replace": 2}),
         (EqualWeight, {}),
-        (Proportional, {}),
+        (plugfolio.SignalStrategy.wrapping(Sticky), {}),
     ]
 )
 OVERLAYS = st.fixed_dictionaries(
@@ -102,10 +103,15 @@ def test_replay_hands_a_strategy_that_needs_backtrader_to_it():
         def weights(self, scores):
             return {scores.idxmax(): 0.9 if self.broker.getvalue() > 1e6 else 0.3}
 
+    class Idle(TopK):
+        def next(self):
+            if len(self) % 2:
+                super().next()
+
     market, account = rough_market(0, days=40), plugfolio.Account()
     replay, signals = Replay(market, 5, account), noise(market)
     assert not replay.supports(Breakout, {})
-    for strategy in (ReadsTheBroker, Breakout):
+    for strategy in (ReadsTheBroker, Idle, Breakout):
         expected = trade(market, strategy, {}, signals, 5, account).equity
         assert expected.nunique() > 10
         np.testing.assert_array_equal(replay.equity(strategy, {}, signals), expected)
@@ -155,7 +161,7 @@ def test_cutting_the_data_changes_nothing_earlier(strategy, params, rules):
 
 
 def test_table_that_reads_down_its_columns_sees_no_later_day():
-    class Peeks(plugfolio.SignalStrategy):
+    class Peeks(plugfolio.TableAllocator):
         def weight_table(self, scores, slots):
             return (np.roll(scores, -1, axis=0) > 0) / scores.shape[1]
 

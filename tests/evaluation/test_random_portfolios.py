@@ -80,7 +80,26 @@ def test_a_strategy_that_ignores_scores_has_no_rank():
     assert "trade alike" in found.notes["m"][0]
 
 
-def test_a_strategy_that_decides_day_by_day_is_ranked_on_request():
+class Sticky(plugfolio.Allocator):
+    def allocate(self, day):
+        return 0.9 * day.weights + 0.1 * (day.scores == np.nanmax(day.scores))
+
+
+class ReadsTheBroker(plugfolio.SignalStrategy):
+    def weights(self, scores):
+        held = [feed._name for feed in self.datas if self.getposition(feed)]
+        return {scores[held].idxmax() if held else scores.idxmin(): 0.5, scores.idxmax(): 0.5}
+
+
+@pytest.mark.parametrize("strategy", [Sticky, ReadsTheBroker])
+def test_a_strategy_that_reads_its_holdings_gets_the_ladder_and_fewer_draws(strategy):
+    found = compared(MARKET, {"m": momentum(MARKET, 5)}, strategy)
+    assert found.tables["ladder"].step.tolist() == ["forecast", "delay", "rules", "costs"]
+    assert len(found.tables["random"]) == 20
+
+
+def test_on_a_large_market_a_slow_strategy_is_ranked_on_request(monkeypatch):
+    monkeypatch.setattr("plugfolio.evaluation.replays._SMALL_MARKET", 1000)
     scores = {"m": momentum(MARKET, 5)}
     assert "random_portfolios" in compared(MARKET, scores, Best).notes["m"][0]
     assert len(compared(MARKET, scores, Best, random_portfolios=3).tables["random"]) == 3

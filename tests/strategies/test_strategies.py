@@ -169,11 +169,11 @@ def test_forecast_that_knows_the_future_wins_and_noise_does_not():
 @pytest.mark.parametrize(
     ("strategy", "params", "message"),
     [
-        (TopK, {"k": 0}, "k is 0"),
-        (TopK, {"k": 2.5}, "k is 2.5"),
+        (TopK, {"k": 0}, "k = 0"),
+        (TopK, {"k": 2.5}, "k = 2.5"),
         (TopK, {"evry": 5}, 'Did you mean "every"'),
-        (TopK, {"stop_loss": 5}, "stop_loss is 5"),
-        (Sign, {"threshold": NAN}, "threshold is nan"),
+        (TopK, {"stop_loss": 5}, "stop_loss = 5"),
+        (Sign, {"threshold": NAN}, "threshold = nan"),
         (Optimised, {"method": "magic"}, "risk-parity"),
         (plugfolio.SignalStrategy, {}, "must define weights"),
         (targets({0: {"A": NAN}}), {}, "not a finite number on 2024-01-01"),

@@ -1,105 +1,80 @@
 """`Replay`: trades target weights without backtrader's loop, to the same result."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import backtrader as bt
-import numpy as np
+import pandas as pd
 
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
-from plugfolio.engine.adapter.loop import check_signals, run_backtrader
+from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.adapter.params import check_params
-from plugfolio.engine.adapter.planner import Plan, Planner
-from plugfolio.engine.adapter.strategy import SignalStrategy
-from plugfolio.engine.core import accounting
+from plugfolio.engine.adapter.strategy import as_strategy, rebalancer_for, wrapped_allocator
 from plugfolio.engine.core.account import Account
+from plugfolio.engine.core.allocator import TableAllocator
 from plugfolio.engine.core.context import TradingContext
-from plugfolio.engine.core.ledger import Ledger
+from plugfolio.engine.core.ledger import Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.core.state import AccountState
+from plugfolio.engine.core.schedule import Schedule, splice
 from plugfolio.walkforward.signals import Signals
-
-# A strategy that overrides one of these takes part in backtrader's loop.
-_HOOKS = [
-    name
-    for name, value in {**vars(bt.LineIterator), **vars(bt.Strategy)}.items()
-    if callable(value) and not isinstance(value, type)
-] + ["__init__"]
 
 
 class Replay:
     """Prepared once for a market and an account; safe to share between threads.
 
-    A strategy that turns out to need backtrader is run through it, so results are never wrong.
+    A strategy that does more than wrap an allocator is run through backtrader's loop.
     """
 
     def __init__(self, market: Market, start: int, account: Account) -> None:
         self.context = TradingContext(market, start, account)
 
-    def supports(self, strategy: type[bt.Strategy], params: Mapping[str, Any]) -> bool:
-        """Whether the strategy only sets target weights, and so can skip backtrader's loop."""
-        return issubclass(strategy, SignalStrategy) and all(
-            getattr(strategy, hook) is getattr(SignalStrategy, hook) for hook in _HOOKS
-        )
+    @staticmethod
+    def supports(strategy: type, params: Mapping[str, Any] | None = None) -> bool:
+        """Whether the strategy only wraps an allocator, and so skips backtrader's loop."""
+        return wrapped_allocator(as_strategy(strategy)) is not None
 
-    def equity(
-        self, strategy: type[bt.Strategy], params: Mapping[str, Any], signals: Signals | None
-    ) -> Floats:
+    @staticmethod
+    def by_table(strategy: type) -> bool:
+        """Whether it works out many days' weights at once from the scores, which is fastest."""
+        return issubclass(wrapped_allocator(as_strategy(strategy)) or object, TableAllocator)
+
+    def equity(self, strategy: type, params: Mapping[str, Any], signals: Signals | None) -> Floats:
         """The equity on each bar from the first decision day."""
-        context = self.context
-        account = context.new_book()
-        if not (planned := self.plan(strategy, params, signals, account)):
-            return run_backtrader(Ledger(context), strategy, params, signals).equity.to_numpy()
-        equity = np.empty(len(context.market) - context.start)
-        accounting.replay(context.exchange, account, *planned[1], equity)
-        return equity
+        if not self.supports(strategy):
+            return self.backtest(strategy, params, signals).equity.to_numpy()
+        strategy, ledger = as_strategy(strategy), Ledger(self.context, record=False)
+        rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals)
+        schedules = rebalancer.tables() if self.by_table(strategy) else rebalancer.schedules()
+        return simulate(ledger, schedules).curve
 
     def backtest(
-        self, strategy: type[bt.Strategy], params: Mapping[str, Any], signals: Signals | None
+        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
     ) -> BacktestData:
-        """The whole record, with orders and holdings."""
-        ledger = Ledger(self.context)
-        if not (planned := self.plan(strategy, params, signals, ledger.book, strict=True)):
-            return run_backtrader(Ledger(self.context), strategy, params, signals)
-        return follow(ledger, planned[1], planned[0].notes())
+        """The whole record, with orders and holdings. Each day's weights are asked for alone."""
+        strategy, ledger = as_strategy(strategy), Ledger(self.context)
+        if not self.supports(strategy):
+            return run_backtrader(ledger, strategy, params, signals)
+        rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals)
+        return simulate(ledger, rebalancer.schedules()).outcome(rebalancer.notes())
 
-    def plan(
-        self,
-        strategy: type[bt.Strategy],
-        params: Mapping[str, Any],
-        signals: Signals | None,
-        account: AccountState,
-        strict: bool = False,
-    ) -> tuple[Planner, Plan] | None:
-        """Every rebalance, with the exits written into `account`; None if it needs backtrader."""
-        params = check_params(strategy, params)
-        check_signals(self.context.market, signals)
-        if not self.supports(strategy, params):
-            return None
-        bare: Any = object.__new__(strategy)
-        bare.p = bare.params = strategy.params()
-        vars(bare.p).update(params)
-        planner = Planner(bare, self.context, signals, account)
-        try:
-            return planner, planner.plan(strict)
-        except (AttributeError, TypeError):
-            # `weights` reached for a feed or the broker. A real fault is raised again in the loop.
-            return None
-        finally:
-            # Or the two would keep each other, and the tables, until the collector next runs.
-            del bare._planner
+    def schedule(
+        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
+    ) -> Schedule:
+        """Its rebalances. For one that places its own orders, what it held after each trade."""
+        backtest, market = self.backtest(strategy, params, signals), self.context.market
+        if backtest.schedule is not None:
+            return backtest.schedule
+        days = pd.DatetimeIndex(backtest.orders.query("shares != 0")["date"].unique())
+        values = backtest.holdings.pivot(index="date", columns="symbol", values="value")
+        held = values.reindex(index=days, columns=list(market.symbols)).astype(float)
+        weights = held.div(backtest.equity[days], axis=0).fillna(0).to_numpy()
+        return Schedule.of(market.dates.get_indexer(days), weights)
 
+    def curve(self, schedule: Schedule) -> Floats:
+        """The equity of rebalances that were decided in another account."""
+        return simulate(Ledger(self.context, record=False), [schedule]).curve
 
-def follow(ledger: Ledger, plan: Plan, notes: Iterable[str] = ()) -> BacktestData:
-    """Step a ledger through a plan, keeping the record that the compiled loop leaves out."""
-    rows, weights, scores, slots = plan
-    turns = {row: turn for turn, row in enumerate(rows.tolist())}
-    start = ledger.context.start
-    for row in range(start, len(ledger.context.market)):
-        if row > start:
-            ledger.open(row)
-        ledger.close(row)
-        if (turn := turns.get(row)) is not None:
-            ledger.rebalance(row, weights[turn], scores[turn], int(slots[turn]))
-    return ledger.outcome(notes)
+    def follow(self, schedules: Mapping[int, Schedule]) -> BacktestData:
+        """Trade each schedule from its row until the next, in one account that pays to switch."""
+        return replace(simulate(Ledger(self.context), splice(schedules)).outcome(), schedule=None)

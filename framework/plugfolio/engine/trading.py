@@ -5,18 +5,18 @@ from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
-import numpy as np
 import pandas as pd
 
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.adapter.params import check_params as check_params
+from plugfolio.engine.adapter.strategy import as_strategy as as_strategy
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.context import TradingContext
-from plugfolio.engine.core.ledger import WORDING, Ledger
+from plugfolio.engine.core.ledger import WORDING, Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.replay import follow
+from plugfolio.engine.core.schedule import Schedule
 from plugfolio.walkforward.signals import Signals
 
 _NOTABLE_CASH = 0.01
@@ -31,7 +31,9 @@ def trade(
     account: Account,
 ) -> BacktestData:
     """Run a strategy through backtrader from row `start`, its first decision day."""
-    return run_backtrader(Ledger(TradingContext(market, start, account)), strategy, params, signals)
+    return run_backtrader(
+        Ledger(TradingContext(market, start, account)), as_strategy(strategy), params, signals
+    )
 
 
 def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:
@@ -39,7 +41,7 @@ def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:
     ledger = Ledger(TradingContext(market, start, account.model_copy(update={"fractional": True})))
     chosen = market.eligible[start : start + 1]
     weights = chosen / max(chosen.sum(), 1)
-    result = follow(ledger, (np.array([start]), weights, weights, np.array([chosen.size])))
+    result = simulate(ledger, [Schedule.of([start], weights)]).outcome()
     # Sharing out the cash is this baseline's whole order, not a shortfall in it.
     orders = result.orders
     shared = (orders.status == "cut") & (orders.reason == WORDING[Reason.CASH])
@@ -70,4 +72,4 @@ def next_orders(
     """What the strategy orders at the last close, if it has these raw shares and this cash."""
     ledger = Ledger(TradingContext(market, len(market) - 1, account))
     held = ledger.hold(holdings, cash)
-    return run_backtrader(ledger, strategy, params, signals, held=held).next_orders
+    return run_backtrader(ledger, as_strategy(strategy), params, signals, held=held).next_orders

@@ -7,8 +7,8 @@ import numpy as np
 from plugfolio.arrays import Floats, carry_forward
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
+from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.course import Course
 
 _NO_RULES = {"limits": (), "t_plus_one": False, "shorts": True}
 
@@ -19,10 +19,10 @@ class Ladder:
     def __init__(self, market: Market, start: int, account: Account) -> None:
         self._market, self._start, self._account = market, start, account
 
-    def curves(self, course: Course) -> dict[str, Floats]:
+    def curves(self, schedule: Schedule) -> dict[str, Floats]:
         """The equity after each step before costs. A step adds the drag that it is named for."""
         replays = {"forecast": self._instant, "delay": self._unruled, "rules": self.free}
-        return {step: course.equity(replay) for step, replay in replays.items()}
+        return {step: replay.curve(schedule) for step, replay in replays.items()}
 
     @cached_property
     def free(self) -> Replay:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
-from plugfolio.engine.adapter.strategy import SignalStrategy
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.memory import Memory
@@ -53,17 +52,17 @@ class RandomPortfolios:
                 return np.array(list(curves)).T
 
         uniform = self._uniform(signals.scores.shape)
-        spoken = signals.eligible & ~np.isnan(signals.scores)
-        sparse = spoken[self.start :].sum() < _FULL_COVERAGE * signals.eligible[self.start :].sum()
+        scored = signals.eligible & ~np.isnan(signals.scores)
+        sparse = scored[self.start :].sum() < _FULL_COVERAGE * signals.eligible[self.start :].sum()
 
         def ranks(draw: int) -> Floats:
-            return np.where(spoken, uniform(draw), np.nan) if sparse else uniform(draw)
+            return np.where(scored, uniform(draw), np.nan) if sparse else uniform(draw)
 
         first = trade(ranks(0))
         if not np.array_equal(first, trade(ranks(0) - 1)):
             return trade_all(self._like_past_scores(signals, uniform))
         # The first draw's returns change with the account and with the strategy's code.
-        inputs = first, signals.eligible, spoken if sparse else None, params, self.draws
+        inputs = first, signals.eligible, scored if sparse else None, params, self.draws
         return self.memory.recall(partial(trade_all, ranks), "random", *inputs)
 
     def _uniform(self, shape: tuple[int, ...]) -> _Dealer:
@@ -95,9 +94,7 @@ class RandomPortfolios:
         return deal
 
 
-def weighs_by_table(strategy: Any) -> bool:
-    """Whether it works out every day's weights at once from the scores, which is fast."""
-    return getattr(strategy, "weights", None) is SignalStrategy.weights
+weighs_by_table = Replay.by_table
 
 
 def rank_among(

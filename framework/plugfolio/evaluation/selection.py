@@ -1,15 +1,11 @@
 """Walk-forward selection: one account that follows whichever variant has done best so far."""
 
-from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from plugfolio.arrays import Floats, Ints
-from plugfolio.engine.adapter.strategy import NO_LIMIT
-from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.course import Course
 from plugfolio.evaluation.overfitting import sharpe_from
 from plugfolio.evaluation.turnover import traded_values
 
@@ -27,28 +23,8 @@ def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
     return known, sharpe.argmax(axis=1)
 
 
-def follow_choices(replay: Replay, courses: Mapping[int, Course]) -> BacktestData:
-    """Trade each course from its row until the next, in one account that pays for each switch.
-
-    The first row must be the replay's first decision day.
-    """
-    context, ledger = replay.context, Ledger(replay.context)
-    course = None
-    for row in range(context.start, len(context.market)):
-        if row > context.start:
-            ledger.open(row)
-        ledger.close(row)
-        if switches := row in courses and courses[row] is not course:
-            course = courses[row]
-            course.set_terms(ledger.book)
-            rows, weights, scores, slots = course.plan
-        turn = rows.searchsorted(row, side="right") - 1
-        if turn >= 0 and (switches or rows[turn] == row):
-            ledger.rebalance(row, weights[turn], scores[turn], int(slots[turn]))
-        elif switches:
-            in_cash = np.zeros(len(context.market.symbols))
-            ledger.rebalance(row, in_cash, in_cash, NO_LIMIT)
-    return ledger.outcome()
+def follow_choices(replay: Any, courses: Any) -> BacktestData:
+    return replay.follow(courses)
 
 
 def switch_costs(backtest: BacktestData, slippage_bps: float) -> Floats:

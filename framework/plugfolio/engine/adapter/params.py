@@ -6,15 +6,18 @@ from functools import cache
 from typing import Any
 
 import backtrader as bt
-from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter
 
+from plugfolio.engine.adapter.strategy import SignalStrategy, as_strategy, keywords_of
 from plugfolio.errors import InputError, suggest
+from plugfolio.plugins.settings import checked_settings, checked_value
 
 
 def check_params(strategy: type[bt.Strategy], params: Mapping[str, Any]) -> dict[str, Any]:
     """`params` as their declared types. Raises `InputError` for a misspelt or bad one."""
+    strategy = as_strategy(strategy)
     if not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
-        raise InputError(f"{strategy!r} is not a strategy. Give a subclass of bt.Strategy.")
+        raise InputError(f"{strategy!r} is not a strategy. Subclass bt.Strategy or Allocator.")
     defaults = dict(strategy.params._getitems())
     known = _keywords(strategy)
     checked = dict(params)
@@ -23,11 +26,11 @@ def check_params(strategy: type[bt.Strategy], params: Mapping[str, Any]) -> dict
         raise InputError(f'{strategy.__name__} has no parameter "{unknown[0]}". {hint}')
     for name, adapter in _adapters(strategy.__mro__).items():
         value = params.get(name, defaults.get(name))
-        try:
-            checked[name] = adapter.validate_python(value)
-        except ValidationError as error:
-            fault = error.errors()[0]["msg"]
-            raise InputError(f"{strategy.__name__}'s {name} is {value!r}: {fault}.") from None
+        checked[name] = checked_value(strategy.__name__, name, value, adapter)
+    if issubclass(strategy, SignalStrategy):
+        allocator = strategy.allocator_class
+        own = {key: params.get(key, defaults[key]) for key in keywords_of(allocator)}
+        checked |= checked_settings(strategy.__name__, allocator, own)
     return checked
 
 

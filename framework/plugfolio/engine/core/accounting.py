@@ -1,22 +1,24 @@
 """The account's arithmetic: every trading rule, written once for the broker and the replay.
 
-Shares and prices are raw. All of it stays in one file because numba's cache does not notice
-a change to a function in another.
+Shares and prices are raw.
 """
 
 from enum import IntEnum
-from math import floor, inf, sqrt
+from math import floor, inf
 
-from numba import njit
-from numba.extending import register_jitable
-from numpy import bool_, fmax, fmin
+from numpy import fmax, fmin
 
-from plugfolio.arrays import Floats, Ints
+from plugfolio.engine.core.compiled import inner, kernel
 from plugfolio.engine.core.state import AccountState, BarArrays, Record
 
-# Nothing here allocates, so reference counting is off: it would cost more than the arithmetic.
-_kernel = njit(cache=True, nogil=True, error_model="numpy", _nrt=False, no_cfunc_wrapper=True)
-_inner = njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+# How far rounding may have moved a count of lots, and a size that is checked against a bound.
+_LOT_ERROR = 1e-9
+_SIZE_ERROR = 1e-12
+# The relative error of a price saved in single precision, and of a size divided by such a factor.
+PRICE_ERROR = 2e-7
+_FACTOR_ERROR = 2e-6
+# Spending all the cash may overdraw it by this much.
+_CASH_ERROR = 1e-6
 
 
 class Reason(IntEnum):
@@ -39,48 +41,57 @@ class Reason(IntEnum):
     RUIN = 14
 
 
-@register_jitable
-def can_retry(reason: int) -> bool:
-    """Whether what blocked an order may be gone by the next bar."""
-    return Reason.HALTED <= reason <= Reason.T_PLUS_ONE
+def _codes(*reasons: Reason) -> tuple[int, ...]:
+    return tuple(reason.value for reason in reasons)
 
 
-@_kernel
+# What blocked such an order may be gone by the next bar, so it is tried again.
+RETRIED = _codes(
+    Reason.HALTED, Reason.LIMIT_UP, Reason.LIMIT_DOWN, Reason.VOLUME_CAP, Reason.T_PLUS_ONE
+)
+# These say why an order was made, not why it was cut.
+EXITS = _codes(Reason.STOP_LOSS, Reason.TAKE_PROFIT)
+# A holding that ends for one of these is paid out in cash, with no order.
+SETTLED = _codes(Reason.DELISTED, Reason.NO_PRICE, Reason.RUIN)
+
+
+@kernel
 def whole_lots(shares: float, lot: float, min_order: float) -> float:
     """The largest order of at most `shares`. A lot of 0 allows any fraction."""
     if lot == 0:
         return max(shares, 0.0)
-    whole = floor(shares / lot + 1e-9) * lot
+    whole = floor(shares / lot + _LOT_ERROR) * lot
     return whole if whole >= min_order else 0.0
 
 
-@_inner
+@inner
 def _at_most(holding: Record, shares: float, held: float) -> float:
     """Whole lots, except that the `held` shares which an order closes go as they are."""
     closed = held if shares >= held else 0.0
     return closed + whole_lots(shares - closed, holding.lot, holding.min_order)
 
 
-@_inner
+@inner
 def _closable(holding: Record, side: float) -> float:
     return max(-side * holding.shares, 0.0)
 
 
-@_kernel
+@kernel
 def orderable(holding: Record, shares: float) -> float:
     """The signed order that the exchange would accept in place of `shares`."""
     side = 1.0 if shares > 0 else -1.0
     size, held = abs(shares), _closable(holding, side)
-    # Sizes that came through an adjustment factor are inexact: leave no crumb, and lose no share.
-    crumb = 1.0 if holding.lot else 1e-9 * held
-    if held > 0 and -crumb < size - held < crumb * max(1.0, holding.factor):
+    # An order within a share of the whole holding closes it. One unit of a strategy's adjusted
+    # size is `factor` raw shares, so it may overshoot by that many.
+    margin = 1.0 if holding.lot else _LOT_ERROR * held
+    if held > 0 and -margin < size - held < margin * max(1.0, holding.factor):
         return side * held
     if holding.lot:
-        size += min(size * 2e-6, 0.5)
+        size += min(size * _FACTOR_ERROR, 0.5)
     return side * _at_most(holding, size, held)
 
 
-@_inner
+@inner
 def _costs(account: Record, holding: Record, side: float, price: float) -> tuple[float, float]:
     """The commission and the tax on one share."""
     if side > 0:
@@ -88,19 +99,19 @@ def _costs(account: Record, holding: Record, side: float, price: float) -> tuple
     return price * account.sell_rate, price * holding.sell_tax + holding.share_tax
 
 
-@_inner
+@inner
 def _fee(account: Record, holding: Record, size: float, commission: float, tax: float) -> float:
     return max(size * commission + account.flat_fee, holding.min_fee) + size * tax
 
 
-@_inner
+@inner
 def _to_limit(holding: Record, side: float, price: float) -> float:
     """How far an order may move the price: 0 at the limit, and NaN where there is none."""
     distance = holding.upper - price if side > 0 else price - holding.lower
-    return 0.0 if distance <= 2e-7 * price else distance
+    return 0.0 if distance <= PRICE_ERROR * price else distance
 
 
-@_inner
+@inner
 def _trade(
     account: Record, holding: Record, shares: float, price: float, room: float, budget: float
 ) -> tuple[float, float, float, int]:
@@ -132,14 +143,16 @@ def _trade(
         (spend - holding.min_fee) / (paid + tax),
     )
     exposure = (account.max_gross * account.equity - account.gross) / paid + held
+    selling = side < 0
+    # Each rule: the most shares that it allows, and its reason. The tightest one is reported.
     for most, why in (
-        (held if side < 0 and not holding.shorts else inf, Reason.NO_SHORTS.value),
-        (held - holding.locked if side < 0 < holding.locked else inf, Reason.T_PLUS_ONE.value),
+        (held if selling and not holding.shorts else inf, Reason.NO_SHORTS.value),
+        (held - holding.locked if selling and holding.locked else inf, Reason.T_PLUS_ONE.value),
         (holding.volume_cap - holding.traded, Reason.VOLUME_CAP.value),
-        (max(affordable, held) if side > 0 else inf, Reason.CASH.value),
+        (inf if selling else max(affordable, held), Reason.CASH.value),
         (held + max(exposure, 0.0), Reason.GROSS_LIMIT.value),
     ):
-        if size > most * (1 + 1e-12):
+        if size > most * (1 + _SIZE_ERROR):
             size, reason = _at_most(holding, most, held), why
     if size == 0:
         return 0.0, price, 0.0, reason
@@ -155,92 +168,94 @@ def _trade(
     holding.traded += size
     account.gross += (after - before) * paid
     account.cash -= side * size * paid + fee
-    if -1e-6 < account.cash < 0:
+    if -_CASH_ERROR < account.cash < 0:
         account.cash = 0.0
     return side * size, paid, fee, reason
 
 
-@_inner
-def _watch(book: AccountState, symbol: int, factor: float) -> None:
+@inner
+def watch(state: AccountState, symbol: int, factor: float) -> None:
     """Add a symbol to the few that each bar has to visit."""
-    account, holding = book.account[0], book.holdings[symbol]
+    account, holding = state.account[0], state.holdings[symbol]
     if not holding.watched:
         holding.watched, holding.factor = True, factor
-        book.watched[account.watching] = symbol
+        state.watched[account.watching] = symbol
         account.watching += 1
 
 
-@_inner
-def _quote(exchange: BarArrays, holding: Record, row: int, symbol: int) -> None:
+@inner
+def _quote(bars: BarArrays, holding: Record, row: int, symbol: int) -> None:
     """Copy what an order in this symbol meets on this bar."""
-    holding.closed = exchange.closed[row, symbol]
-    holding.open = exchange.close[row, symbol] if holding.closed else exchange.open[row, symbol]
-    if exchange.upper.size:
-        holding.upper, holding.lower = exchange.upper[row, symbol], exchange.lower[row, symbol]
-    if exchange.volume_cap.size:
-        holding.volume_cap = exchange.volume_cap[row, symbol]
-    tax = exchange.taxes[row, holding.board]
+    holding.closed = bars.closed[row, symbol]
+    holding.open = bars.close[row, symbol] if holding.closed else bars.open[row, symbol]
+    if bars.upper.size:
+        holding.upper, holding.lower = bars.upper[row, symbol], bars.lower[row, symbol]
+    if bars.volume_cap.size:
+        holding.volume_cap = bars.volume_cap[row, symbol]
+    tax = bars.taxes[row, holding.board]
     holding.buy_tax, holding.sell_tax, holding.share_tax = tax.buy, tax.sell, tax.per_share
 
 
-@_kernel
-def expect(book: AccountState, symbol: int, shares: float) -> None:
+@kernel
+def expect(state: AccountState, symbol: int, shares: float) -> None:
     """Free the exposure that an order at this open will close, for the orders ahead of it.
 
     Sales go first, so a new short would otherwise be measured on top of the one it replaces.
     """
-    holding, side = book.holdings[symbol], 1.0 if shares > 0 else -1.0
+    holding, side = state.holdings[symbol], 1.0 if shares > 0 else -1.0
     size = min(abs(shares), _closable(holding, side) - holding.locked, holding.volume_cap)
     blocked = holding.closed or _to_limit(holding, side, holding.open) == 0
     if size > 0 and not (blocked or holding.closing):
         holding.closing = size * holding.open
-        book.account[0].gross -= holding.closing
+        state.account[0].gross -= holding.closing
 
 
-@_kernel
+@kernel
 def fill(
-    exchange: BarArrays,
-    book: AccountState,
+    bars: BarArrays,
+    state: AccountState,
     row: int,
     symbol: int,
     shares: float,
     price: float,
     room: float,
-) -> tuple[float, float, float, float, int, int, int]:
-    """Trade one of a strategy's own orders. Returns the fields of its entry in the log."""
-    holding = book.holdings[symbol]
-    _watch(book, symbol, exchange.factor[row, symbol])
-    _quote(exchange, holding, row, symbol)
-    filled, paid, fee, reason = _trade(book.account[0], holding, shares, price, room, inf)
-    return filled, paid, fee, holding.shares, row, symbol, reason
-
-
-@_inner
-def _log(
-    book: AccountState, row: int, symbol: int, shares: float, price: float, fee: float, reason: int
 ) -> None:
-    account = book.account[0]
-    entry = book.log[account.logged]
+    """Trade one of a strategy's own orders."""
+    holding = state.holdings[symbol]
+    watch(state, symbol, bars.factor[row, symbol])
+    _quote(bars, holding, row, symbol)
+    filled, paid, fee, reason = _trade(state.account[0], holding, shares, price, room, inf)
+    _log(state, row, symbol, filled, paid, fee, reason)
+
+
+@inner
+def _log(
+    state: AccountState, row: int, symbol: int, shares: float, price: float, fee: float, reason: int
+) -> None:
+    account = state.account[0]
+    entry = state.log[account.logged]
     entry.row, entry.symbol, entry.reason = row, symbol, reason
     entry.shares, entry.price, entry.fee = shares, price, fee
-    entry.held = book.holdings[symbol].shares
+    entry.held = state.holdings[symbol].shares
     account.logged += 1
 
 
-@_inner
+@inner
 def _work(
-    book: AccountState, row: int, symbol: int, price: float, room: float, budget: float
+    state: AccountState, row: int, symbol: int, price: float, room: float, budget: float
 ) -> None:
     """Try a symbol's standing order, and keep what may fill on a later bar."""
-    holding = book.holdings[symbol]
-    shares, paid, fee, reason = _trade(book.account[0], holding, holding.order, price, room, budget)
-    _log(book, row, symbol, shares, paid, fee, reason if reason else holding.exit)
-    holding.order = orderable(holding, holding.order - shares) if can_retry(reason) else 0.0
+    holding = state.holdings[symbol]
+    shares, paid, fee, reason = _trade(
+        state.account[0], holding, holding.order, price, room, budget
+    )
+    _log(state, row, symbol, shares, paid, fee, reason if reason else holding.exit)
+    holding.order = orderable(holding, holding.order - shares) if reason in RETRIED else 0.0
     if holding.order == 0:
         holding.exit = Reason.NONE.value
 
 
-@_inner
+@inner
 def _exit_price(account: Record, holding: Record, low: float, high: float) -> float:
     """Order a holding closed if this range reaches its stop, or else its take-profit."""
     if holding.shares == 0 or holding.exit or holding.closed:
@@ -259,12 +274,12 @@ def _exit_price(account: Record, holding: Record, low: float, high: float) -> fl
     return level
 
 
-@_inner
+@inner
 def _has_exits(account: Record) -> bool:
     return min(account.stop_loss, account.take_profit) < inf
 
 
-@_inner
+@inner
 def _outlay(account: Record, holding: Record) -> float:
     """What a standing purchase would cost in full."""
     price = holding.open * (1 + account.slippage)
@@ -272,20 +287,23 @@ def _outlay(account: Record, holding: Record) -> float:
     return holding.order * price + _fee(account, holding, holding.order, commission, tax)
 
 
-@_kernel
-def open_bar(exchange: BarArrays, book: AccountState, row: int, more_orders: bool) -> None:
+@kernel
+def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) -> None:
     """Charge for borrowing, follow splits and dividends, and work the standing orders.
 
-    `more_orders` says that `fill` may be called on this bar.
+    `more_orders` says that `fill` may be called on this bar. The first decision day has no open.
     """
-    account = book.account[0]
-    watched = book.watched[: account.watching]
-    days = exchange.day[row] - exchange.day[row - 1]
+    account = state.account[0]
+    if row == account.start:
+        return
+    watched = state.watched[: account.watching]
+    days = bars.day[row] - bars.day[row - 1]
     account.cash -= account.borrowed * account.borrow_rate * days / 365
-    account.logged = 0
+    if not account.recording:
+        account.logged = 0
     busy = more_orders or _has_exits(account)
     for symbol in watched:
-        holding, factor = book.holdings[symbol], exchange.factor[row, symbol]
+        holding, factor = state.holdings[symbol], bars.factor[row, symbol]
         if factor != holding.factor:
             ratio = factor / holding.factor
             holding.shares *= ratio
@@ -302,67 +320,66 @@ def open_bar(exchange: BarArrays, book: AccountState, row: int, more_orders: boo
 
     account.equity, account.gross = account.cash, 0.0
     for symbol in watched:
-        holding = book.holdings[symbol]
-        _quote(exchange, holding, row, symbol)
+        holding = state.holdings[symbol]
+        _quote(bars, holding, row, symbol)
         account.equity += holding.shares * holding.open
         account.gross += abs(holding.shares) * holding.open
         if _has_exits(account):
             _exit_price(account, holding, holding.open, holding.open)
         if holding.order:
-            expect(book, symbol, holding.order)
+            expect(state, symbol, holding.order)
 
     outlay = 0.0
     for symbol in watched:
-        holding = book.holdings[symbol]
+        holding = state.holdings[symbol]
         if holding.order < 0:
-            _work(book, row, symbol, holding.open, inf, inf)
+            _work(state, row, symbol, holding.open, inf, inf)
         elif account.fractional and holding.order > 0:
             outlay += _outlay(account, holding)
-    # With fractions, scarce cash is shared out. With lots, the weakest picks go short of it.
+    # With fractions, scarce cash is shared out. With lots, the best scores are bought first.
     share = account.cash / outlay if outlay else inf
     for symbol in watched:
-        holding = book.holdings[symbol]
+        holding = state.holdings[symbol]
         if holding.order > 0:
             budget = share * _outlay(account, holding) if share < 1 else inf
-            _work(book, row, symbol, holding.open, inf, budget)
+            _work(state, row, symbol, holding.open, inf, budget)
 
 
-@_inner
-def _settle(book: AccountState, row: int, symbol: int, price: float, reason: int) -> None:
-    holding = book.holdings[symbol]
+@inner
+def _settle(state: AccountState, row: int, symbol: int, price: float, reason: int) -> None:
+    holding = state.holdings[symbol]
     shares = holding.shares
-    book.account[0].cash += shares * price
+    state.account[0].cash += shares * price
     holding.shares = holding.order = holding.locked = 0.0
     holding.exit = Reason.NONE.value
     if shares:
-        _log(book, row, symbol, -shares, price, 0.0, reason)
+        _log(state, row, symbol, -shares, price, 0.0, reason)
 
 
-@_kernel
-def close_bar(exchange: BarArrays, book: AccountState, row: int) -> float:
+@kernel
+def close_bar(bars: BarArrays, state: AccountState, row: int) -> float:
     """Take the exits reached during the bar, settle what has ended, and return the equity."""
-    account = book.account[0]
-    account.logged = 0
+    account = state.account[0]
     value = borrowed = 0.0
     kept = 0
-    for symbol in book.watched[: account.watching]:
-        holding = book.holdings[symbol]
-        close, closed = exchange.close[row, symbol], exchange.closed[row, symbol]
+    for symbol in state.watched[: account.watching]:
+        holding = state.holdings[symbol]
+        close, closed = bars.close[row, symbol], bars.closed[row, symbol]
         if _has_exits(account):
             # A file's range may be missing, or may leave out its own close.
-            low = fmin(exchange.low[row, symbol], close)
-            high = fmax(exchange.high[row, symbol], close)
+            low = fmin(bars.low[row, symbol], close)
+            high = fmax(bars.high[row, symbol], close)
             level = _exit_price(account, holding, low, high)
             if level:
                 room = inf if holding.exit == Reason.STOP_LOSS else 0.0
-                _work(book, row, symbol, level, room, inf)
-        if closed >= Reason.DELISTED:
-            _settle(book, row, symbol, close * account.recovery, closed)
+                _work(state, row, symbol, level, room, inf)
+        if closed in SETTLED:
+            _settle(state, row, symbol, close * account.recovery, closed)
         value += holding.shares * close
         borrowed += _closable(holding, 1.0) * close
         holding.watched = holding.shares != 0 or holding.order != 0
         if holding.watched:
-            book.watched[kept] = symbol
+            state.watched[kept] = symbol
             kept += 1
         else:
             holding.traded = holding.closing = 0.0
@@ -370,160 +387,26 @@ def close_bar(exchange: BarArrays, book: AccountState, row: int) -> float:
     account.equity = account.cash + value
     if account.equity <= 0:
         account.borrowed = 0.0
-        for symbol in book.watched[:kept]:
-            _settle(book, row, symbol, exchange.close[row, symbol], Reason.RUIN.value)
+        for symbol in state.watched[:kept]:
+            _settle(state, row, symbol, bars.close[row, symbol], Reason.RUIN.value)
+    _record_close(state, row)
     return account.equity
 
 
-@_inner
-def _sort_by_rank(book: AccountState) -> None:
-    """Shell sort, best first and ties by symbol; numba's own sorts allocate."""
-    watched, count = book.watched, book.account[0].watching
-    gap = count
-    while gap > 1:
-        gap = max(gap * 2 // 7, 1)
-        for place in range(gap, count):
-            symbol = watched[place]
-            rank = book.holdings[symbol].rank
-            while place >= gap:
-                other = watched[place - gap]
-                other_rank = book.holdings[other].rank
-                if other_rank > rank or (other_rank == rank and other < symbol):
-                    break
-                watched[place] = other
-                place -= gap
-            watched[place] = symbol
-
-
-@_inner
-def _fit_side(
-    exchange: BarArrays,
-    book: AccountState,
-    row: int,
-    side: float,
-    slots: int,
-    wanted: float,
-    most: float,
-) -> None:
-    """Fit the longs or the shorts, of weight `wanted`, round the holdings that have to stay."""
-    account = book.account[0]
-    worst_first = book.watched[: account.watching][::-1]
-    picks = 0
-    for symbol in worst_first:
-        picks += book.holdings[symbol].weight * side > 0
-    taken, leaving, total = picks, 0, wanted
-    for symbol in worst_first:
-        holding = book.holdings[symbol]
-        if holding.weight != 0 or holding.shares * side <= 0:
-            continue
-        if exchange.closed[row, symbol]:
-            taken += 1
-            most -= abs(holding.shares) * exchange.close[row, symbol] / account.equity
-            holding.stays = account.replace < inf
-        elif leaving < account.replace:
-            leaving += 1
-        else:
-            taken += 1
-            holding.weight = side * wanted / picks
-            total += wanted / picks
-    # Under `replace`, newcomers give way first, since dropping a holding would be one more swap.
-    for newcomers_only in (account.replace < inf, False):
-        for symbol in worst_first:
-            holding = book.holdings[symbol]
-            if taken <= slots:
-                break
-            if holding.weight * side > 0 and not (newcomers_only and holding.shares * side > 0):
-                total -= abs(holding.weight)
-                holding.weight = 0.0
-                taken -= 1
-    scale = max(min(wanted, most), 0.0) / total
-    for symbol in worst_first:
-        if book.holdings[symbol].weight * side > 0:
-            book.holdings[symbol].weight *= scale
-
-
-@_inner
-def _past_volatility(exchange: BarArrays, book: AccountState, row: int) -> float:
-    """The deviation per bar that the new weights would have had over the recent past."""
-    account = book.account[0]
-    bars = min(account.volatility_bars, row)
-    total = squares = 0.0
-    for past in range(row - bars + 1, row + 1):
-        gain = 0.0
-        for symbol in book.watched[: account.watching]:
-            before = exchange.close[past - 1, symbol] * exchange.factor[past - 1, symbol]
-            if before > 0:
-                after = exchange.close[past, symbol] * exchange.factor[past, symbol]
-                gain += book.holdings[symbol].weight * (after / before - 1)
-        total += gain
-        squares += gain * gain
-    return sqrt(max(squares - total * total / bars, 0.0) / (bars - 1)) if bars > 1 else 0.0
-
-
-@_kernel
-def rebalance(
-    exchange: BarArrays, book: AccountState, row: int, weights: Floats, scores: Floats, slots: int
-) -> None:
-    """Replace the standing orders with those that reach `weights`, sized at this close.
-
-    Each side holds at most `slots` symbols, among them the holdings that cannot be sold.
-    """
-    account = book.account[0]
-    if account.equity <= 0:
+@inner
+def _record_close(state: AccountState, row: int) -> None:
+    account = state.account[0]
+    account.row = row
+    state.equity[row], state.cash[row] = account.equity, account.cash
+    if not account.recording:
         return
-    for symbol in range(len(weights)):
-        if weights[symbol] != 0 and exchange.close[row, symbol] > 0:
-            _watch(book, symbol, exchange.factor[row, symbol])
-    longs = shorts = 0.0
-    for symbol in book.watched[: account.watching]:
-        holding = book.holdings[symbol]
-        holding.weight, holding.stays = weights[symbol], False
-        short = (holding.weight if holding.weight else holding.shares) < 0
-        rank = -scores[symbol] if short else scores[symbol]
-        holding.rank = rank if rank == rank else -inf
-        longs += max(holding.weight, 0.0)
-        shorts += max(-holding.weight, 0.0)
-    _sort_by_rank(book)
-    for side, wanted in ((1.0, longs), (-1.0, shorts)):
-        if wanted:
-            most = wanted * max(1.0, account.invested / (longs + shorts))
-            _fit_side(exchange, book, row, side, slots, wanted, most)
-
-    stake = account.equity
-    if account.volatility < inf:
-        stake *= min(1.0, account.volatility / _past_volatility(exchange, book, row))
-    for symbol in book.watched[: account.watching]:
-        holding = book.holdings[symbol]
-        if holding.exit:
-            continue
-        exact = holding.weight * stake / exchange.close[row, symbol]
-        target = whole_lots(abs(exact), holding.lot, holding.min_order)
-        if holding.stays:
-            holding.order = 0.0
-        elif target == 0 and holding.shares == 0:
-            # Too small to buy: order it all the same, so that the refusal is on record.
-            holding.order = exact
-        else:
-            holding.order = orderable(holding, (target if exact > 0 else -target) - holding.shares)
+    for symbol in state.watched[: account.watching]:
+        shares = state.holdings[symbol].shares
+        if shares != 0:
+            position = state.positions[account.listed]
+            position.row, position.symbol, position.shares = row, symbol, shares
+            account.listed += 1
 
 
-@_kernel
-def replay(
-    exchange: BarArrays,
-    book: AccountState,
-    rows: Ints,
-    weights: Floats,
-    scores: Floats,
-    slots: Ints,
-    equity: Floats,
-) -> None:
-    """Fill `equity`, which ends at the last bar, rebalancing on each of `rows`."""
-    # Not the literal False, for which numba would compile `open_bar` a second time.
-    start, turn, more_orders = len(exchange.day) - len(equity), 0, bool_(False)
-    for row in range(start, len(exchange.day)):
-        if row > start:
-            open_bar(exchange, book, row, more_orders)
-        equity[row - start] = close_bar(exchange, book, row)
-        if turn < len(rows) and rows[turn] == row:
-            rebalance(exchange, book, row, weights[turn], scores[turn], slots[turn])
-            turn += 1
+def can_retry(reason: int) -> bool:
+    return reason in RETRIED

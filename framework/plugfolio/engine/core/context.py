@@ -9,21 +9,32 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from plugfolio.arrays import Bools, Floats, Ints, carry_forward, sealed
+from plugfolio.arrays import Bools, Floats, Ints, carry_forward
 from plugfolio.data.calendar import periods_per_year
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.price_limits import price_limits, rows_from
 from plugfolio.engine.core.rules import Rules, assign
-from plugfolio.engine.core.state import ACCOUNT, FILL, HOLDING, TAX, AccountState, BarArrays
+from plugfolio.engine.core.state import (
+    ACCOUNT,
+    FILL,
+    HOLDING,
+    MOST_FILLS_A_BAR,
+    POSITION,
+    TAX,
+    AccountState,
+    BarArrays,
+    fixed,
+)
 from plugfolio.errors import InputError
 
 _VOLUME_BARS = 20
+_SPARE_ENTRIES = 4096
 _NO_RULE: Floats = np.empty((0, 0))
 # An open this far outside its limits is not explained by rounding.
 _IMPOSSIBLE = 0.01
-_LAST_EXCHANGE: WeakKeyDictionary[Market, tuple[object, BarArrays]] = WeakKeyDictionary()
+_LAST_BARS: WeakKeyDictionary[Market, tuple[object, BarArrays]] = WeakKeyDictionary()
 
 
 class TradingContext:
@@ -39,10 +50,10 @@ class TradingContext:
         spacing = periods_per_year(market.dates, usual.trading_days)
         self.periods_per_year = account.periods_per_year or spacing
         self.daily_or_finer = spacing > 52
-        self.exchange = self._shared_exchange()._replace(taxes=self._taxes())
+        self.bars = self.exchange = self._shared_bars()._replace(taxes=self._taxes())
         self._holdings = self._empty_holdings()
 
-    def new_book(self) -> AccountState:
+    def new_state(self, recording: bool) -> AccountState:
         """An account that holds only its starting cash, and has no exits."""
         account, symbols = self.account, len(self.board)
         terms = np.zeros(1, ACCOUNT)
@@ -57,12 +68,27 @@ class TradingContext:
             "max_gross": account.max_gross,
             "recovery": account.delisting_recovery,
             "fractional": account.fractional,
-            "invested": 1,
-            **dict.fromkeys(("replace", "stop_loss", "take_profit", "volatility"), np.inf),
+            "stop_loss": np.inf,
+            "take_profit": np.inf,
+            "start": self.start,
+            "row": self.start - 1,
+            "recording": recording,
         }.items():
             terms[name] = value
-        log = np.empty(2 * symbols, FILL)
-        return AccountState(terms, self._holdings.copy(), np.empty(symbols, np.int64), log)
+        room = 2 * MOST_FILLS_A_BAR * symbols + _SPARE_ENTRIES
+        return AccountState(
+            terms,
+            self._holdings.copy(),
+            watched=np.empty(symbols, np.int64),
+            equity=np.empty(len(self.market)),
+            cash=np.empty(len(self.market)),
+            log=np.empty(room, FILL),
+            positions=np.empty(room, POSITION),
+        )
+
+    def series(self, name: str, symbol: int) -> NDArray[Any]:
+        """One symbol's open, high, low, close, factor or closed, on every bar."""
+        return getattr(self.bars, name)[:, symbol]
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -86,12 +112,12 @@ class TradingContext:
         return (*notes, *self._impossible_opens())
 
     def _impossible_opens(self) -> list[str]:
-        exchange, later = self.exchange, slice(self.start + 1, None)
-        if not exchange.upper.size:
+        bars, later = self.bars, slice(self.start + 1, None)
+        if not bars.upper.size:
             return []
-        opening = exchange.open[later]
-        outside = opening > exchange.upper[later] * (1 + _IMPOSSIBLE)
-        outside |= opening < exchange.lower[later] * (1 - _IMPOSSIBLE)
+        opening = bars.open[later]
+        outside = opening > bars.upper[later] * (1 + _IMPOSSIBLE)
+        outside |= opening < bars.lower[later] * (1 - _IMPOSSIBLE)
         rows, symbols = np.nonzero(outside & self.market.traded[later])
         if not len(rows):
             return []
@@ -102,17 +128,17 @@ class TradingContext:
             "adjustment factor, or give limit_up and limit_down columns."
         ]
 
-    def _shared_exchange(self) -> BarArrays:
+    def _shared_bars(self) -> BarArrays:
         """A study trades one market many times over, at different costs."""
         limits = [(rules.symbols, rules.limits, rules.tick) for rules in self.boards]
         patience = self._by_symbol("settle_after").tolist()
         key = self.start, self.account.volume_cap, limits, patience, not self.account.boards
-        known = _LAST_EXCHANGE.get(self.market)
+        known = _LAST_BARS.get(self.market)
         if known is None or known[0] != key:
-            known = _LAST_EXCHANGE[self.market] = key, self._exchange()
+            known = _LAST_BARS[self.market] = key, self._bars()
         return known[1]
 
-    def _exchange(self) -> BarArrays:
+    def _bars(self) -> BarArrays:
         market, traded = self.market, self.market.traded
         close, factor = market.array("raw_close"), market.array("factor")
         if not traded.all():
@@ -126,18 +152,18 @@ class TradingContext:
         if given or any(rules.limits for rules in boards):
             upper, lower = price_limits(market, close, factor, boards, self.board, self.start)
         if self.account.volume_cap and market.has("volume"):
-            cap = _mean_earlier_volume(_fixed(market.array("volume")), _fixed(traded, bool))
+            cap = _mean_earlier_volume(fixed(market.array("volume")), fixed(traded, bool))
             cap *= self.account.volume_cap
         return BarArrays(
-            open=_fixed(opening),
-            high=_fixed(high),
-            low=_fixed(low),
-            close=_fixed(close),
-            factor=_fixed(factor),
-            closed=_fixed(self._closed(), np.int8),
-            upper=_fixed(upper),
-            lower=_fixed(lower),
-            volume_cap=_fixed(cap),
+            open=fixed(opening),
+            high=fixed(high),
+            low=fixed(low),
+            close=fixed(close),
+            factor=fixed(factor),
+            closed=fixed(self._closed(), np.int8),
+            upper=fixed(upper),
+            lower=fixed(lower),
+            volume_cap=fixed(cap),
             taxes=np.empty((0, 0), TAX),
             day=market.dates.to_numpy().astype("datetime64[D]").astype(np.int64),
         )
@@ -190,11 +216,6 @@ class TradingContext:
         chosen = getattr(self.account, name, None)
         values = [getattr(rules, name) if chosen is None else chosen for rules in self.boards]
         return np.array(values)[self.board]
-
-
-def _fixed(array: NDArray[Any], dtype: Any = float) -> NDArray[Any]:
-    """One layout for every market, so that the kernels compile once."""
-    return sealed(np.ascontiguousarray(array, dtype=dtype))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from plugfolio.arrays import Floats, Ints
 from plugfolio.engine.core import accounting
-from plugfolio.engine.core.accounting import Reason
+from plugfolio.engine.core.accounting import EXITS, SETTLED, Reason
+from plugfolio.engine.core.bar_loop import trade_bars
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.core.state import FILL
+from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, joined
+from plugfolio.engine.core.state import Fill as Fill
 from plugfolio.errors import InputError
-
-# shares, price, fee, shares held afterwards, row, symbol, reason: the fields of ENTRY.
-Fill = tuple[float, float, float, float, int, int, int]
 
 WORDING = {
     Reason.NONE: "",
@@ -39,59 +38,86 @@ _WORDS = pd.Index([WORDING[reason] for reason in Reason])
 
 
 class Ledger:
-    """On each row: `open` (except on the first), any `fill`, `close`, then any `rebalance`."""
+    """One account, and the record of what it did.
 
-    def __init__(self, context: TradingContext) -> None:
-        self.context, self.exchange, self.book = context, context.exchange, context.new_book()
-        self._account = self.book.account[0]
-        self._shares = self.book.holdings["shares"]
-        self.cash = self.equity = context.account.cash
-        self._entries: list[Fill] = []
-        self._balances: list[tuple[float, float]] = []
-        self._positions: list[tuple[Ints, Floats]] = []
+    The replay calls `follow`. A broker calls `open` (except on the first row), any `fill`, and
+    `close`. Without `record`, only the equity is kept.
+    """
+
+    def __init__(self, context: TradingContext, record: bool = True) -> None:
+        self.context, self.bars, self.state = context, context.bars, context.new_state(record)
+        self.exchange, self.book = self.bars, self.state
+        self._account = self.state.account[0]
+        self._shares = self.state.holdings["shares"]
+        self._record, self._own_orders = record, False
+        self._fills: list[NDArray[Any]] = []
+        self._positions: list[NDArray[Any]] = []
+        self._followed: list[Schedule] = []
+
+    @property
+    def cash(self) -> float:
+        return float(self._account["cash"])
+
+    @property
+    def equity(self) -> float:
+        return float(self._account["equity"])
+
+    @property
+    def curve(self) -> Floats:
+        """The equity at each close from the first decision day."""
+        return self.state.equity[self.context.start :]
+
+    def weights(self) -> Floats:
+        """Each symbol's share of equity at the last close."""
+        held, weights = np.flatnonzero(self._shares), np.zeros(len(self._shares))
+        values = self._shares[held] * self.bars.close[self._account["row"], held]
+        weights[held] = values / self.equity
+        return weights
 
     def hold(self, shares: Mapping[str, float], cash: float) -> list[Fill]:
         """Start from these holdings and this cash. Returns them as purchases at the first close."""
         row, market = self.context.start, self.context.market
-        entries = []
+        fills = []
         for place, (symbol, name) in enumerate(zip(market.positions(shares), shares, strict=True)):
-            price = float(self.exchange.close[row, symbol])
+            price = float(self.bars.close[row, symbol])
             if np.isnan(price):
                 raise InputError(f"{name} is held, but it has no price to value it at.")
-            holding = self.book.holdings[symbol]
+            holding = self.state.holdings[symbol]
             holding["shares"], holding["cost"], holding["watched"] = shares[name], price, True
-            holding["factor"] = self.exchange.factor[row, symbol]
+            holding["factor"] = self.bars.factor[row, symbol]
             # The bar is over, so no exit can be reached in it.
             holding["closed"] = Reason.HALTED
-            self.book.watched[place] = symbol
-            entries.append((shares[name], price, 0.0, shares[name], row, symbol, 0))
+            self.state.watched[place] = symbol
+            fills.append(Fill(shares[name], price, 0.0, shares[name], row, symbol, Reason.NONE))
         self._account["watching"], self._account["cash"] = len(shares), cash
-        return entries
+        return fills
+
+    def follow(self, schedule: Schedule, until: int = 0) -> None:
+        """Trade up to the close of the schedule's last rebalance, or of row `until` if later."""
+        while not trade_bars(self.bars, self.state, schedule, until):
+            self._take_record()
+        if self._record and len(schedule.rows):
+            self._followed.append(schedule)
 
     def open(self, row: int, more_orders: bool = False) -> list[Fill]:
-        accounting.open_bar(self.exchange, self.book, row, more_orders)
-        return self._logged()
+        logged = self._make_room()
+        accounting.open_bar(self.bars, self.state, row, more_orders)
+        return self._since(logged)
 
     def expect(self, orders: Iterable[tuple[int, float]]) -> None:
         """Announce the orders, by symbol, that `fill` will be given at this open."""
         for symbol, shares in orders:
-            accounting.expect(self.book, symbol, float(shares))
+            accounting.expect(self.state, symbol, float(shares))
 
     def fill(self, row: int, symbol: int, shares: float, price: float, room: float) -> Fill:
-        entry = accounting.fill(self.exchange, self.book, row, symbol, shares, price, room)
-        self._entries.append(entry)
-        return entry
+        logged, self._own_orders = self._make_room(), True
+        accounting.fill(self.bars, self.state, row, symbol, shares, price, room)
+        return Fill._make(self.state.log.item(logged))
 
     def close(self, row: int) -> list[Fill]:
-        self.equity = accounting.close_bar(self.exchange, self.book, row)
-        self.cash = float(self._account["cash"])
-        self._balances.append((self.equity, self.cash))
-        held = self._shares.nonzero()[0]
-        self._positions.append((held, self._shares[held]))
-        return self._logged()
-
-    def rebalance(self, row: int, weights: Floats, scores: Floats, slots: int) -> None:
-        accounting.rebalance(self.exchange, self.book, row, weights, scores, slots)
+        logged = self._make_room()
+        accounting.close_bar(self.bars, self.state, row)
+        return self._since(logged)
 
     def outcome(
         self,
@@ -99,16 +125,16 @@ class Ledger:
         orders: Iterable[tuple[int, float]] = (),
         strategy: Any = None,
     ) -> BacktestData:
-        """The record so far. `orders` are those still waiting at the broker, by symbol."""
-        context = self.context
-        equity, cash = np.array(self._balances).T
+        """The whole record. `orders` are those still waiting at the broker, by symbol."""
+        self._take_record()
+        context, equity = self.context, self.curve
         dates = context.market.dates[context.start :]
-        entries = np.array(self._entries, FILL)
-        settled = (entries["reason"] >= Reason.DELISTED) & (entries["shares"] != 0)
+        entries = np.concatenate(self._fills)
+        settled = np.isin(entries["reason"], SETTLED) & (entries["shares"] != 0)
         holdings = self._holdings()
         return BacktestData(
             equity=pd.Series(equity, dates, name="equity"),
-            cash=pd.Series(cash, dates, name="cash"),
+            cash=pd.Series(self.state.cash[context.start :], dates, name="cash"),
             orders=self._orders(entries[~settled]),
             holdings=holdings,
             settlements=self._settlements(entries[settled]),
@@ -116,13 +142,27 @@ class Ledger:
             periods_per_year=context.periods_per_year,
             notes=(*context.notes, *notes, *self._warnings(entries, holdings, equity)),
             strategy=strategy,
+            schedule=None if self._own_orders or not self._followed else joined(self._followed),
         )
 
-    def _logged(self) -> list[Fill]:
-        count = self._account["logged"]
-        entries = self.book.log[:count].tolist() if count else []
-        self._entries += entries
-        return entries
+    def _make_room(self) -> int:
+        """Returns the number of fills that are logged and not yet taken."""
+        account = self._account
+        if max(account["logged"], account["listed"]) > len(self.state.log) // 2:
+            self._take_record()
+        return account["logged"]
+
+    def _take_record(self) -> None:
+        account = self._account
+        self._fills.append(self.state.log[: account["logged"]].copy())
+        positions = self.state.positions[: account["listed"]]
+        self._positions.append(positions[np.lexsort((positions["symbol"], positions["row"]))])
+        account["logged"] = account["listed"] = 0
+
+    def _since(self, logged: int) -> list[Fill]:
+        if (now := self._account["logged"]) == logged:
+            return []
+        return list(map(Fill._make, self.state.log[logged:now].tolist()))
 
     def _table(self, rows: Ints, symbols: Ints, **columns: Any) -> pd.DataFrame:
         market = self.context.market
@@ -131,7 +171,7 @@ class Ledger:
 
     def _orders(self, entries: NDArray[Any]) -> pd.DataFrame:
         reason = entries["reason"]
-        cut = (reason != Reason.NONE) & (reason < Reason.STOP_LOSS)
+        cut = ~np.isin(reason, (Reason.NONE, *EXITS))
         status = np.where(entries["shares"] == 0, 2, cut)
         return self._table(
             entries["row"],
@@ -142,10 +182,9 @@ class Ledger:
         )
 
     def _holdings(self) -> pd.DataFrame:
-        symbols, shares = map(np.concatenate, zip(*self._positions, strict=True))
-        counts = [len(held) for held, _ in self._positions]
-        rows = self.context.start + np.repeat(np.arange(len(counts)), counts)
-        value = shares * self.exchange.close[rows, symbols]
+        positions = np.concatenate(self._positions)
+        rows, symbols, shares = positions["row"], positions["symbol"], positions["shares"]
+        value = shares * self.bars.close[rows, symbols]
         return self._table(rows, symbols, shares=shares, value=value)
 
     def _settlements(self, entries: NDArray[Any]) -> pd.DataFrame:
@@ -161,7 +200,7 @@ class Ledger:
         )
 
     def _next_orders(self, waiting: Iterable[tuple[int, float]]) -> pd.DataFrame:
-        holdings = self.book.holdings
+        holdings = self.state.holdings
         asked = holdings["order"].copy()
         for symbol, shares in waiting:
             asked[symbol] += shares
@@ -169,7 +208,7 @@ class Ledger:
         orders = np.array(
             [accounting.orderable(holdings[symbol], asked[symbol]) for symbol in symbols]
         )
-        held, price = self._shares[symbols], self.exchange.close[-1, symbols]
+        held, price = self._shares[symbols], self.bars.close[-1, symbols]
         return pd.DataFrame(
             {
                 "symbol": pd.Index(self.context.market.symbols).take(symbols),
@@ -202,3 +241,11 @@ class Ledger:
                 "Use more cash, fewer holdings or larger orders."
             )
         return notes
+
+
+def simulate(ledger: Ledger, schedules: Iterable[Schedule]) -> Ledger:
+    """Trade the schedules one after another, and hold what the last leaves to the last bar."""
+    for schedule in schedules:
+        ledger.follow(schedule)
+    ledger.follow(NO_REBALANCE, until=len(ledger.context.market) - 1)
+    return ledger

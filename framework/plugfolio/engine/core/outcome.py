@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from plugfolio.engine.core.schedule import Schedule
+
 
 @dataclass(frozen=True, eq=False)
 class BacktestData:
@@ -25,3 +27,5 @@ class BacktestData:
     notes: tuple[str, ...] = ()
     # The backtrader strategy as it finished, with its analyzers; None after a replay.
     strategy: Any = None
+    # Its rebalances, to trade again on other terms. None without any, or with orders of its own.
+    schedule: Schedule | None = None

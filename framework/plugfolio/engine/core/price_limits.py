@@ -5,6 +5,7 @@ import pandas as pd
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.market import Market
+from plugfolio.engine.core.accounting import PRICE_ERROR
 from plugfolio.engine.core.rules import Rules
 
 # Prices that were adjusted before they reached us have lost the exchange's rounding. A move
@@ -81,4 +82,4 @@ def _special_treatment(market: Market, rows: slice) -> Bools | np.bool_:
 
 def _on_grid(prices: Floats, tick: Floats) -> Bools:
     ticks = prices / tick
-    return ~(np.abs(ticks - np.round(ticks)) > 2e-7 * ticks)
+    return ~(np.abs(ticks - np.round(ticks)) > PRICE_ERROR * ticks)

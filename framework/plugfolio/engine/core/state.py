@@ -5,10 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from plugfolio.arrays import Floats, Ints
+from plugfolio.arrays import Floats, Ints, sealed
 
 # One element of a structured array; compiled code reads its fields as attributes.
 Record = Any
+# For one symbol, apart from a strategy's own orders: a rebalance, an exit and settlements.
+MOST_FILLS_A_BAR = 4
+
+
+def fixed(array: NDArray[Any], dtype: Any = float) -> NDArray[Any]:
+    """One layout for every market, so that the kernels compile once."""
+    return sealed(np.ascontiguousarray(array, dtype=dtype))
 
 
 def _layout(floats: str, whole: str = "", flags: str = "") -> np.dtype[Any]:
@@ -19,6 +26,7 @@ def _layout(floats: str, whole: str = "", flags: str = "") -> np.dtype[Any]:
 # `order` is the standing order and `exit` its reason if a stop made it; `cost` is the mean entry
 # price; `locked` was bought today under T+1; `traded` counts against this bar's volume cap;
 # `closing` is the value that an order waiting at this open will close, left out of `gross`.
+# `weight`, `rank` and `stays` are the working notes of a rebalance.
 # The fields from `open` on, and `closed`, are copied from the `BarArrays` for the current bar.
 HOLDING = _layout(
     "shares order factor cost locked traded closing weight rank lot min_order min_fee tick "
@@ -26,13 +34,15 @@ HOLDING = _layout(
     "board exit closed",
     "watched stays shorts t_plus_one",
 )
+# `row` is the last bar closed. `watching`, `logged` and `listed` count the entries in use.
 ACCOUNT = _layout(
     "cash equity gross borrowed buy_rate sell_rate flat_fee slippage borrow_rate max_gross "
-    "recovery invested replace stop_loss take_profit volatility",
-    "volatility_bars watching logged",
-    "fractional",
+    "recovery stop_loss take_profit",
+    "start row watching logged listed",
+    "fractional recording",
 )
 FILL = _layout("shares price fee held", "row symbol reason")
+POSITION = _layout("shares", "row symbol")
 TAX = _layout("buy sell per_share")
 
 
@@ -63,5 +73,22 @@ class AccountState(NamedTuple):
     holdings: NDArray[Any]
     # The symbols with a holding or an order, best first; the first `account.watching` count.
     watched: Ints
-    # What the last call did; the first `account.logged` entries count.
+    # At each close.
+    equity: Floats
+    cash: Floats
+    # The FILLs and POSITIONs since the ledger last took them.
     log: NDArray[Any]
+    positions: NDArray[Any]
+
+
+class Fill(NamedTuple):
+    """One attempt at an order, or one settlement: the fields of FILL."""
+
+    shares: float
+    price: float
+    fee: float
+    # The shares held afterwards.
+    held: float
+    row: int
+    symbol: int
+    reason: int

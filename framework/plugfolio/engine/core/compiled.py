@@ -1,0 +1,27 @@
+"""How the account's arithmetic is compiled."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba import njit
+
+_SOURCES = ("state.py", "accounting.py", "rebalancing.py", "bar_loop.py")
+_VERSION = hashlib.sha256(
+    b"".join(Path(__file__).with_name(name).read_bytes() for name in _SOURCES)
+).hexdigest()[:8]
+# Nothing here allocates, so reference counting is off: it would cost more than the arithmetic.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# For a function that only other compiled functions call.
+inner = njit(no_cpython_wrapper=True, **_OPTIONS)
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a function that Python calls, and keep it on disk.
+
+    numba's cache notices no change to another file, so the name carries a digest of them all.
+    """
+    function.__qualname__ += f"_{_VERSION}"
+    return njit(cache=True, nogil=True, **_OPTIONS)(function)
