@@ -1,4 +1,4 @@
-"""Two forecasters that learn nothing, for others to be measured against."""
+"""Three plain forecasters, for others to be measured against."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -9,9 +9,17 @@ from pydantic import NonNegativeInt, PositiveInt
 import plugfolio
 
 
+class _Baseline:
+    unit: ClassVar[str] = "return"
+    uses_features: ClassVar[bool] = False
+    lookback: ClassVar[int | None] = 0
+    feature_lookback: ClassVar[int] = 0
+    releases_gil: ClassVar[bool] = True
+
+
 @plugfolio.checked
 @dataclass
-class Momentum:
+class Momentum(_Baseline):
     """The return over the `days` bars that end `skip` bars ago. NaN until a symbol has them.
 
     A halted symbol's last close stands in for the missing ones.
@@ -21,12 +29,18 @@ class Momentum:
     skip: NonNegativeInt = 0
 
     unit: ClassVar[str] = "score"
-    uses_features: ClassVar[bool] = False
-    feature_lookback: ClassVar[int] = 0
-    releases_gil: ClassVar[bool] = True
+
+    @property
+    def lookback(self) -> int:  # type: ignore[override]
+        return self.days + self.skip
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
-        close = plugfolio.carry_forward(panel.market.array("close"))
+        market = panel.market
+        # The first row stands for the time before the panel, in which a halt may have begun.
+        before = (
+            np.full(market.shape[1], np.nan) if market.close_before is None else market.close_before
+        )
+        close = plugfolio.carry_forward(np.vstack([before, market.array("close")]))[1:]
         scores = np.full(close[start:].shape, np.nan)
         rows = np.arange(max(start, self.days + self.skip), len(close))
         ends = rows - self.skip
@@ -35,13 +49,27 @@ class Momentum:
 
 
 @dataclass
-class NoChange:
+class NoChange(_Baseline):
     """The random walk's forecast: a return of zero."""
-
-    unit: ClassVar[str] = "return"
-    uses_features: ClassVar[bool] = False
-    feature_lookback: ClassVar[int] = 0
-    releases_gil: ClassVar[bool] = True
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
         return np.zeros(panel.eligible[start:].shape)
+
+
+@dataclass
+class TrainingMean(_Baseline):
+    """Each symbol's mean label in the training window. NaN for a symbol that had none.
+
+    A model that does no better has learnt only which symbols had been rising.
+    """
+
+    uses_weights: ClassVar[bool] = True
+
+    def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
+        weights = (target.weights * target.known)[target.start :]
+        totals = np.nansum(target.values[target.start :] * weights, axis=0)
+        with np.errstate(invalid="ignore"):
+            self.means_ = totals / weights.sum(axis=0)
+
+    def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
+        return np.tile(self.means_, (len(panel.market) - start, 1))

@@ -10,9 +10,10 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 
 import plugfolio
 
-from .ranked import RankModel, Rows
+from .ranked import RankModel, Rows, largest
 
-_SHOWN = 20
+# Trees that may be added with no gain on the held-out dates, before the trial stops.
+_PATIENCE = 30
 _FIXED = {
     # Thresholds drawn at random, among few bins, fit less of the noise and cost less.
     "extra_trees": True,
@@ -34,6 +35,9 @@ class BoostedTrees(RankModel):
     the whole market had. `penalty` shrinks each leaf as that many more rows of zeros would, which
     lets one setting serve a single stock and a whole market. Folds already run side by side, so
     more `threads` help only a study with fewer folds than cores.
+
+    With the study's `validation`, `trees` is the most: a trial stops early on the held-out dates,
+    and that many trees are then fitted on the whole window.
     """
 
     trees: Annotated[int, Field(ge=1, le=100_000)] = 100
@@ -45,7 +49,33 @@ class BoostedTrees(RankModel):
     seed: NonNegativeInt | None = None
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
-        settings = {
+        self.trees_ = self._best_count(rows, ranks, *rows.trial) if rows.trial else self.trees
+        examples = lightgbm.Dataset(rows.x, ranks, weight=rows.weights)
+        self.booster_ = lightgbm.train(self._settings, examples, self.trees_)
+        if not self.booster_.feature_importance().any():
+            raise plugfolio.Abstain("no feature splits the training rows")
+
+    def predict(self, rows: Rows) -> plugfolio.Floats:
+        return np.asarray(self.booster_.predict(rows.x, num_threads=self.threads))
+
+    def importances(self) -> pd.Series:
+        return self.gains(self.names_)
+
+    def gains(self, names: tuple[str, ...]) -> pd.Series:
+        gains = self.booster_.feature_importance("gain")
+        return pd.Series(gains / gains.sum(), names, name="share of gain")
+
+    def explain(self) -> dict[str, Any]:
+        shown: dict[str, Any] = {"Most used features": largest(self.importances())}
+        if self.trees_ < self.trees:
+            shown["Early stopping"] = (
+                f"The held-out dates chose {self.trees_} of {self.trees} trees."
+            )
+        return shown
+
+    @property
+    def _settings(self) -> dict[str, Any]:
+        return {
             **_FIXED,
             "num_leaves": self.leaves,
             "learning_rate": self.learning_rate,
@@ -54,15 +84,15 @@ class BoostedTrees(RankModel):
             "num_threads": self.threads,
             "seed": (self.seed or 0) % 2**31,
         }
-        self.booster_ = lightgbm.train(settings, lightgbm.Dataset(rows.x, ranks), self.trees)
-        if not self.booster_.feature_importance().any():
-            raise plugfolio.Abstain("no feature splits the training rows")
 
-    def predict(self, rows: Rows) -> plugfolio.Floats:
-        return np.asarray(self.booster_.predict(rows.x, num_threads=self.threads))
-
-    def explain(self) -> dict[str, Any]:
-        gains = self.booster_.feature_importance("gain")
-        table = pd.DataFrame({"feature": self.names_, "share of gain": gains / gains.sum()})
-        ordered = table.sort_values("share of gain", ascending=False, ignore_index=True)
-        return {"Most used features": ordered.head(_SHOWN)}
+    def _best_count(self, rows: Rows, ranks: plugfolio.Floats, early: slice, late: slice) -> int:
+        """The number of trees, fitted on the early rows, with the least error on the late ones."""
+        examples = lightgbm.Dataset(rows.x[early], ranks[early], weight=rows[early].weights)
+        trial = lightgbm.train(
+            {**self._settings, "metric": "l2"},
+            examples,
+            self.trees,
+            valid_sets=[examples.create_valid(rows.x[late], ranks[late])],
+            callbacks=[lightgbm.early_stopping(_PATIENCE, verbose=False)],
+        )
+        return trial.best_iteration or self.trees

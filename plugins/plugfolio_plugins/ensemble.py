@@ -1,7 +1,7 @@
 """The `ensemble` forecaster."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -23,17 +23,22 @@ class Ensemble(RankModel):
     """A blend of ridge regression, boosted trees and small neural networks.
 
     Light versions of the three are fitted on the early part of the training window and tried on
-    its last `holdout` share of dates. The best non-negative blend there is moved halfway to equal
-    weights, since so short a trial is noisy. Then the three are fitted on the whole window.
+    its last dates: the study's `validation` share, or else `holdout`. The best non-negative blend
+    there is moved halfway to equal weights, since so short a trial is noisy. Then the three are
+    fitted on the whole window.
     """
 
     holdout: Annotated[float, Field(gt=0, le=0.5)] = 0.2
     networks: Annotated[int, Field(ge=1, le=100)] = 3
     seed: NonNegativeInt | None = None
 
+    def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
+        super().fit(panel, replace(target, validation=target.validation or self.holdout))
+
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         trees = BoostedTrees(trees=250, leaves=64, learning_rate=0.1, seed=self.seed)
-        self.members_ = _learned(rows, ranks, trees, Perceptrons(self.networks, self.seed))
+        networks = Perceptrons(self.networks, self.seed)
+        self.members_ = _learned(replace(rows, trial=None), ranks, trees, networks)
         if not self.members_:
             raise plugfolio.Abstain("no feature varies in the training rows")
         tried = self._trial_weights(rows, ranks).reindex(list(self.members_), fill_value=0)
@@ -43,22 +48,26 @@ class Ensemble(RankModel):
     def predict(self, rows: Rows) -> plugfolio.Floats:
         return _predictions(self.members_, rows) @ self.weights_.to_numpy()
 
+    def importances(self) -> pd.Series:
+        """The trees' shares of gain. The networks have no such measure."""
+        trees = self.members_.get("trees")
+        return trees.gains(self.names_) if isinstance(trees, BoostedTrees) else pd.Series()
+
     def explain(self) -> dict[str, Any]:
         return {"Weights": self.weights_.rename_axis("member").reset_index(name="weight")}
 
     def _trial_weights(self, rows: Rows, ranks: plugfolio.Floats) -> pd.Series:
-        dates = np.unique(rows.dates)
-        first_held = dates[int(len(dates) * (1 - self.holdout))]
-        # A label takes the horizon and one more bar to be known, so those dates are left out.
-        stop, first = rows.dates.searchsorted([first_held - self.horizon_, first_held])
+        if rows.trial is None:
+            return pd.Series(dtype=float)
+        early, late = rows.trial
         light = BoostedTrees(seed=self.seed), Perceptrons(1, self.seed)
-        members = _learned(rows[:stop], ranks[:stop], *light) if stop else {}
+        members = _learned(rows[early], ranks[early], *light)
         if not members:
             return pd.Series(dtype=float)
-        predictions = _predictions(members, rows[first:])
+        predictions = _predictions(members, rows[late])
         # On one scale, or a member that has shrunk itself to nothing would get a huge weight.
         sizes = np.linalg.norm(predictions, axis=0)
-        weights, _ = nnls(predictions / np.where(sizes > 0, sizes, 1), ranks[first:])
+        weights, _ = nnls(predictions / np.where(sizes > 0, sizes, 1), ranks[late])
         return pd.Series(weights, list(members))
 
 

@@ -33,7 +33,7 @@ class Perceptrons(RankModel):
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
         self.scaler_ = rows.scaler()
         x, generator = self._inputs(rows), np.random.default_rng(self.seed or 0)
-        self.networks_ = [_trained(x, ranks, generator) for _ in range(self.networks)]
+        self.networks_ = [_trained(x, ranks, rows.weights, generator) for _ in range(self.networks)]
 
     def predict(self, rows: Rows) -> plugfolio.Floats:
         # In double precision, so that a row's result does not depend on the size of its batch.
@@ -46,7 +46,10 @@ class Perceptrons(RankModel):
 
 
 def _trained(
-    x: plugfolio.Floats, ranks: plugfolio.Floats, generator: np.random.Generator
+    x: plugfolio.Floats,
+    ranks: plugfolio.Floats,
+    row_weights: plugfolio.Floats | None,
+    generator: np.random.Generator,
 ) -> MLPRegressor:
     batch = min(_LARGEST_BATCH, 32 + _PASSES * len(x) // _FEWEST_STEPS)
     steps = max(_FEWEST_STEPS, _PASSES * len(x) // batch)
@@ -59,9 +62,10 @@ def _trained(
         shuffle=False,
         random_state=int(generator.integers(2**31)),
     )
+    chances = None if row_weights is None else row_weights / row_weights.sum()
     snapshots = []
     for _ in range(_ROUNDS):
-        drawn = generator.integers(len(x), size=steps // _ROUNDS * batch)
+        drawn = generator.choice(len(x), steps // _ROUNDS * batch, p=chances)
         network.partial_fit(x[drawn], ranks[drawn])
         weights = network.coefs_ + network.intercepts_
         snapshots.append([array.copy() for array in weights])

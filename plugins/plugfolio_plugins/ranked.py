@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
@@ -20,6 +20,7 @@ _FEWEST_LABELS = 30
 _MOST_TRAINING_ROWS = 600_000
 _ROWS_TO_SCALE_BY = 30_000
 _CELLS_AT_ONCE = 200_000
+_SHOWN = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +30,10 @@ class Rows:
     x: plugfolio.Floats
     dates: plugfolio.Ints
     across_symbols: bool
+    # Each row's weight, with a mean of 1. None if they are all alike.
+    weights: plugfolio.Floats | None = None
+    # The rows to train on and the later ones to judge by, if a choice is to be made that way.
+    trial: tuple[slice, slice] | None = None
 
     @classmethod
     def of(cls, panel: plugfolio.Panel, cells: plugfolio.Ints, across_symbols: bool) -> Rows:
@@ -40,7 +45,8 @@ class Rows:
         return len(self.dates)
 
     def __getitem__(self, part: slice) -> Rows:
-        return Rows(self.x[part], self.dates[part], self.across_symbols)
+        weights = None if self.weights is None else self.weights[part]
+        return Rows(self.x[part], self.dates[part], self.across_symbols, weights)
 
     def scaler(self) -> Scaler:
         return Scaler.fit(self.x[_at_most(_ROWS_TO_SCALE_BY, len(self))])
@@ -79,7 +85,7 @@ class RankModel:
 
     lookback: ClassVar[int] = 0
     feature_lookback: ClassVar[int] = 0
-    cacheable: ClassVar[bool] = True
+    uses_weights: ClassVar[bool] = True
     releases_gil: ClassVar[bool] = True
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
@@ -98,11 +104,18 @@ class RankModel:
         cells = cells[_at_most(_MOST_TRAINING_ROWS, len(cells))]
         enough = bool(np.median(counts[counts > 0]) >= _FEWEST_SYMBOLS)
         self.across_symbols_ = enough if self.across_symbols is None else self.across_symbols
-        self.names_, self.horizon_ = panel.names, target.horizon
+        self.names_ = panel.names
         rows, returns = Rows.of(panel, cells, self.across_symbols_), target.values.take(cells)
+        rows = replace(rows, trial=target.split(rows.dates))
+        if target.half_life:
+            weights = target.weights[rows.dates, 0]
+            rows = replace(rows, weights=weights / weights.mean())
         # Clipped, so that one false price cannot set the size of every forecast.
         usual = returns.clip(*np.quantile(returns, [0.001, 0.999]))
-        self.drift_, self.spread_ = usual.mean(), rows.centred(usual).std()
+        self.drift_, self.spread_ = (
+            np.average(usual, weights=rows.weights),
+            rows.centred(usual).std(),
+        )
         self.learn(rows, rows.ranked(returns))
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
@@ -116,6 +129,12 @@ class RankModel:
                 rows = Rows.of(panel, cells, self.across_symbols_)
                 scores.put(cells - start * symbols, rows.centred(self.predict(rows)))
         return scores
+
+
+def largest(importances: pd.Series) -> pd.DataFrame:
+    """A table of the features that matter most, for the report."""
+    ordered = importances.sort_values(key=abs, ascending=False).head(_SHOWN)
+    return ordered.rename_axis("feature").reset_index()
 
 
 def _at_most(most: int, rows: int) -> slice | plugfolio.Ints:

@@ -1,5 +1,6 @@
 """The `ridge` forecaster."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Annotated, Any, ClassVar
@@ -10,12 +11,11 @@ from pydantic import Field, FiniteFloat
 
 import plugfolio
 
-from .ranked import RankModel, Rows
+from .ranked import RankModel, Rows, largest
 
 # Largest first, so that a tie goes to the simpler model.
 _PENALTIES = np.logspace(3, -3, 13)
 _PARTS = 10
-_SHOWN = 20
 
 
 @plugfolio.checked
@@ -24,7 +24,8 @@ class Ridge(RankModel):
     """Ridge regression of ranked returns on clipped and standardised features.
 
     It minimises the mean squared error plus `penalty` times the sum of the squared weights. None
-    chooses the penalty by cross-validation over consecutive parts of the training window.
+    chooses the penalty on the study's `validation` dates, or else by cross-validation over
+    consecutive parts of the training window.
     """
 
     penalty: Annotated[FiniteFloat, Field(gt=0)] | None = None
@@ -36,14 +37,14 @@ class Ridge(RankModel):
         # Each part opens on a date's first row, so that no date is both trained and tested on.
         marks = rows.dates[np.arange(_PARTS) * len(rows) // _PARTS]
         edges = np.unique([*rows.dates.searchsorted(marks), len(rows)])
-        grams, moments = [], []
-        for first, stop in pairwise(edges):
-            x = self._inputs(rows[first:stop]).astype(float)
-            grams.append(x.T @ x / len(rows))
-            moments.append(ranks[first:stop] @ x / len(rows))
-        self.penalty_ = self.penalty or _best_penalty(np.array(grams), np.array(moments))
-        weights = _solutions(np.sum(grams, axis=0), np.sum(moments, axis=0), [self.penalty_])
-        self.weights_ = weights[:, 0]
+        grams, moments = self._products(rows, ranks, [slice(*span) for span in pairwise(edges)])
+        if self.penalty:
+            self.penalty_ = self.penalty
+        elif rows.trial:
+            self.penalty_ = _best_penalty(*self._products(rows, ranks, rows.trial), tested=[1])
+        else:
+            self.penalty_ = _best_penalty(grams, moments, tested=range(len(grams)))
+        self.weights_ = _solutions(grams.sum(axis=0), moments.sum(axis=0), [self.penalty_])[:, 0]
 
     def predict(self, rows: Rows) -> plugfolio.Floats:
         return self._inputs(rows) @ self.weights_
@@ -52,11 +53,26 @@ class Ridge(RankModel):
         """Returns: the training window's mean, plus its spread times the expected rank."""
         return self.drift_ + self.spread_ * super().forecast(panel, start)
 
+    def importances(self) -> pd.Series:
+        """The weights of the standardised features."""
+        return pd.Series(self.weights_, np.take(self.names_, self.scaler_.kept), name="weight")
+
     def explain(self) -> dict[str, Any]:
-        names = np.take(self.names_, self.scaler_.kept)
-        table = pd.DataFrame({"feature": names, "weight": self.weights_})
-        largest = table.sort_values("weight", key=abs, ascending=False, ignore_index=True)
-        return {f"Largest weights, at a penalty of {self.penalty_:.3g}": largest.head(_SHOWN)}
+        return {
+            f"Largest weights, at a penalty of {self.penalty_:.3g}": largest(self.importances())
+        }
+
+    def _products(
+        self, rows: Rows, ranks: plugfolio.Floats, parts: Iterable[slice]
+    ) -> tuple[plugfolio.Floats, plugfolio.Floats]:
+        """Each part's X'X and X'y, weighted, over the number of all rows."""
+        grams, moments = [], []
+        for part in parts:
+            x = self._inputs(rows[part]).astype(float)
+            weighted = x if rows.weights is None else x * rows.weights[part, None]
+            grams.append(weighted.T @ x / len(rows))
+            moments.append(ranks[part] @ weighted / len(rows))
+        return np.array(grams), np.array(moments)
 
     def _inputs(self, rows: Rows) -> plugfolio.Floats:
         return rows.centred(self.scaler_.transform(rows.x))
@@ -70,11 +86,14 @@ def _solutions(
     return axes @ ((moments @ axes)[:, None] / np.add.outer(variances.clip(0), penalties))
 
 
-def _best_penalty(grams: plugfolio.Floats, moments: plugfolio.Floats) -> float:
-    """The penalty with the least squared error on each part in turn, fitted on the others."""
+def _best_penalty(
+    grams: plugfolio.Floats, moments: plugfolio.Floats, tested: Iterable[int]
+) -> float:
+    """The penalty with the least squared error on each tested part, fitted on the others."""
     errors = np.zeros(len(_PENALTIES))
     all_grams, all_moments = grams.sum(axis=0), moments.sum(axis=0)
-    for gram, moment in zip(grams, moments, strict=True):
+    for part in tested:
+        gram, moment = grams[part], moments[part]
         weights = _solutions(all_grams - gram, all_moments - moment, _PENALTIES)
         errors += (weights * (gram @ weights)).sum(axis=0) - 2 * moment @ weights
     return float(_PENALTIES[errors.argmin()])

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from plugfolio.arrays import Bools, Floats, sealed
+from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
 
 _ROWS_AT_ONCE = 50_000
@@ -129,20 +129,48 @@ class Panel:
 
 @dataclass(frozen=True, eq=False)
 class Target:
-    """Training labels of shape (dates, symbols): the return over `horizon` bars from the next fill.
+    """Training labels of shape (dates, symbols). Row t is known `horizon` + 1 bars after t.
 
-    NaN where the label is not yet known at the fit date, before row `start`, where the training
-    window opens, and on cells that are not to be trained on.
+    By default a label is the return over `horizon` bars from the next fill. It is NaN where it is
+    not yet known at the fit date, before row `start`, where the training window opens, and on
+    cells that are not to be trained on. `validation` and `half_life` are the study's.
     """
 
     values: Floats
     horizon: int = 1
     start: int = 0
+    validation: float = 0
+    half_life: float | None = None
 
     @property
     def known(self) -> Bools:
         """The cells to train on: `panel.table(known)` goes with `values[known]`."""
         return np.isfinite(self.values)
+
+    @property
+    def weights(self) -> Floats:
+        """Shaped like `values`: 1 for the latest labels, halved for each `half_life` of age."""
+        rows = np.arange(len(self.values))
+        ages = (rows[self.known.any(axis=1)].max(initial=0) - rows).clip(0)
+        weights = 0.5 ** (ages / (self.half_life or np.inf))
+        return np.broadcast_to(weights[:, None], self.values.shape)
+
+    def split(
+        self, dates: Ints | None = None, share: float | None = None
+    ) -> tuple[slice, slice] | None:
+        """The rows of `panel.table(known)` to train on, and those of the last dates to hold out.
+
+        Rows whose labels are not known by the first held-out date are in neither. For another
+        table, `dates` gives each of its rows' row in the panel, in order. `share` defaults to
+        `validation`. None if that is 0, or if nothing would be left to train on.
+        """
+        dates = np.nonzero(self.known)[0] if dates is None else dates
+        share = self.validation if share is None else share
+        days = np.unique(dates)
+        if (position := int(len(days) * (1 - share))) >= len(days):
+            return None
+        stop, first = dates.searchsorted([days[position] - self.horizon, days[position]]).tolist()
+        return (slice(0, stop), slice(first, len(dates))) if stop else None
 
     @classmethod
     def of(

@@ -11,13 +11,23 @@ import pandas as pd
 from plugfolio.arrays import Floats
 from plugfolio.errors import Abstain, InputError
 from plugfolio.features.panel import Panel, Target
+from plugfolio.plugins.estimator_exhibits import dense, exhibits, importances, names_out
+from plugfolio.plugins.estimator_fit import (
+    Examples,
+    fit_estimator,
+    grades,
+    is_ranker,
+    nested,
+    takes,
+)
 
 # Larger training tables stay in single precision, to save memory.
 _MOST_DOUBLE_CELLS = 30_000_000
+_SAMPLE_ROWS = 500
 
 
 @dataclass
-class _Estimator:
+class EstimatorAdapter:
     """Stacks the training rows, fits a clone, and imputes if the estimator cannot take NaN."""
 
     estimator: Any
@@ -29,6 +39,10 @@ class _Estimator:
     def releases_gil(self) -> bool:
         return getattr(self.estimator, "releases_gil", False)
 
+    @property
+    def uses_weights(self) -> bool:
+        return takes(self.estimator, "sample_weight")
+
     def explain(self) -> Any:
         return self.fitted_.explain() if hasattr(self.fitted_, "explain") else {}
 
@@ -38,8 +52,10 @@ class _Estimator:
         rows = panel.informed(target.known)
         if not rows.any():
             raise Abstain("no training row has a feature yet")
-        table, labels = panel.table(rows), target.values[rows]
-        if self._classifies:
+        table, labels, dates = panel.table(rows), target.values[rows], np.nonzero(rows)[0]
+        if is_ranker(self.estimator):
+            labels = grades(labels, dates)
+        elif self._classifies:
             labels = (labels > 0).astype(int)
             if labels.min() == labels.max():
                 raise Abstain("every training label is of one class")
@@ -47,8 +63,10 @@ class _Estimator:
         self.dtype_ = np.float64 if table.size <= _MOST_DOUBLE_CELLS else table.dtype
         self.blank_ = ~np.isfinite(table).any(axis=0)
         self.fill_ = np.nan if _takes_nan(self.estimator) else _medians(table)
+        self.sample_ = table[:: 1 + len(table) // _SAMPLE_ROWS].copy()
         self.fitted_ = self._seeded_clone()
-        self.fitted_.fit(self._prepared(table), labels)
+        weights = target.weights[rows] if target.half_life else None
+        fit_estimator(self.fitted_, Examples(self._prepared(table), labels, dates, weights), target)
 
     @property
     def _classifies(self) -> bool:
@@ -62,6 +80,10 @@ class _Estimator:
             params = estimator.get_params()
             unset = [key for key in params if key.endswith("random_state") and params[key] is None]
             estimator.set_params(**dict.fromkeys(unset, self.seed))
+        learner = nested(estimator)[-1]
+        is_lightgbm = type(learner).__module__.startswith("lightgbm.")
+        if is_lightgbm and not {"verbose", "verbosity"} & learner.get_params().keys():
+            learner.set_params(verbosity=-1)  # Or it prints several lines for each fit.
         return estimator
 
     def _prepared(self, table: Floats) -> Any:
@@ -69,23 +91,30 @@ class _Estimator:
         np.copyto(table, self.fill_, where=~np.isfinite(table), casting="same_kind")
         table[:, self.blank_] = 0
         # A composite estimator may pick its columns by name.
-        composite = any(hasattr(self.estimator, name) for name in ("steps", "transformers"))
+        parts = nested(self.estimator)
+        composite = any(hasattr(part, "steps") or hasattr(part, "transformers") for part in parts)
         return pd.DataFrame(table, columns=self.names_, copy=False) if composite else table
 
 
-class EstimatorForecaster(_Estimator):
-    """A regressor forecasts the return; a classifier, the chance that it is positive."""
+class EstimatorForecaster(EstimatorAdapter):
+    """A regressor learns the label, a classifier its sign, and a ranker its order on each date."""
 
     @property
     def unit(self) -> str:
         if not self._classifies:
-            return "return"
+            return "score" if is_ranker(self.estimator) else "return"
         return "probability" if hasattr(self.estimator, "predict_proba") else "score"
 
     def forecast(self, panel: Panel, start: int) -> Floats:
         cells = panel.eligible.copy()
         cells[:start] = False
         return panel.map_rows(self._predict, panel.informed(cells))[start:]
+
+    def importances(self) -> pd.Series:
+        return importances(self.fitted_, self._prepared(self.sample_), self.names_)
+
+    def explain(self) -> Any:
+        return super().explain() or exhibits(self.fitted_, self.importances())
 
     def _predict(self, table: Floats) -> Any:
         table = self._prepared(table)
@@ -98,18 +127,13 @@ class EstimatorForecaster(_Estimator):
         return self.fitted_.predict(table) - 0.5
 
 
-class EstimatorReducer(_Estimator):
+class EstimatorReducer(EstimatorAdapter):
     def reduce(self, panel: Panel) -> Panel:
         x = panel.map_rows(self._transform, panel.informed(panel.wanted))
-        try:
-            names = self.fitted_.get_feature_names_out(self.names_)
-        except AttributeError:
-            names = None
-        return panel.with_features(x, names)
+        return panel.with_features(x, names_out(self.fitted_, self.names_))
 
     def _transform(self, table: Floats) -> Any:
-        reduced = self.fitted_.transform(self._prepared(table))
-        return reduced.toarray() if hasattr(reduced, "toarray") else reduced
+        return dense(self.fitted_.transform(self._prepared(table)))
 
 
 def _medians(table: Floats) -> Floats:

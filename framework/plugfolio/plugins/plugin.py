@@ -10,6 +10,7 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
+from plugfolio.data.market import Market
 from plugfolio.errors import InputError, PluginError
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.estimators import EstimatorForecaster, EstimatorReducer
@@ -54,6 +55,14 @@ class Plugin:
 
     def has(self, method: str) -> bool:
         return callable(getattr(self.prototype, method, None))
+
+    def first_row(self, market: Market, row: int) -> int:
+        """The first bar of `market` that the plugin reads to work on the rows from `row` on."""
+        if self.has("first_row"):
+            return int(self.prototype.first_row(market, row))
+        if self.traits.lookback is None:
+            return 0
+        return max(0, row - max(self.traits.lookback, self.traits.feature_lookback or 0))
 
     def fresh(self, seed: int) -> Any:
         """An unfitted copy, with any seed that was left open set to `seed`."""

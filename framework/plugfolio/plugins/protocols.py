@@ -54,6 +54,13 @@ class HasImportances(Protocol):
         """How much the fitted plugin relies on each feature, by name."""
 
 
+class FindsFirstRow(Protocol):
+    """In place of `lookback`, for a plugin whose reach depends on the data, as on halts."""
+
+    def first_row(self, market: Market, row: int) -> int:
+        """The first bar that it reads to work on the rows from `row` on."""
+
+
 class Seeded(Protocol):
     """The host sets `seed`, or `random_state`, for each fit if it is None."""
 

@@ -18,7 +18,7 @@ from plugfolio.plugins.settings import checked_value
 Unit = Literal["return", "probability", "score"]
 
 # Words so common that a name like them is most likely the plugin's own.
-_COMMON_WORDS = ("lookback", "inputs", "causal")
+_COMMON_WORDS = ("lookback", "inputs", "causal", "uses_weights", "importances")
 _OPTIONAL_METHODS = ("fit", "explain", "importances")
 _LIKENESS = 0.85
 
@@ -37,6 +37,8 @@ class Traits:
     feature_lookback: NonNegativeInt | None = None
     # The bars of market that it reads before the rows that it is trained on or asked for.
     lookback: NonNegativeInt | None = None
+    # Its `fit` reads `target.weights`. If not, `half_life` leaves old labels out at random.
+    uses_weights: bool = False
     # Its heavy work runs outside the GIL and uses no global state.
     releases_gil: bool = False
     # Its output is a function of its settings, its code, its `inputs` and the data.

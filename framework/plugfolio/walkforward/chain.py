@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from plugfolio.arrays import Bools, Floats, sealed
@@ -16,6 +17,8 @@ from plugfolio.features.panel import Panel, Target
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import Output, Outputs
 from plugfolio.walkforward.calls import as_grid, blamed, seed_globals
+from plugfolio.walkforward.fitted import FittedChain
+from plugfolio.walkforward.labels import make_target, thinned
 from plugfolio.walkforward.model import Fold, Model
 
 _FEWEST_ROWS_A_SYMBOL = 30
@@ -36,6 +39,11 @@ class Stage:
             seed_globals(self.seed)
         with blamed(self.plugin, self.where):
             return getattr(self.instance, method)(*arguments)
+
+    def fit(self, panel: Panel, wanted: Bools, target: Target) -> None:
+        if self.plugin.kind == "forecaster" and not self.plugin.traits.uses_weights:
+            target = thinned(target, self.seed)
+        self.call("fit", replace(panel, wanted=sealed(wanted)), target)
 
     def reduce(self, panel: Panel, wanted: Bools) -> Panel:
         reduced = self.call("reduce", replace(panel, wanted=sealed(wanted)))
@@ -64,7 +72,8 @@ class Chain:
 
     def __init__(self, model: Model, fold: Fold, history: Panel, columns: Iterable[int]) -> None:
         self._model, self._fold = model, fold
-        self._where = f" in fold {fold.number} (fitted {history.market.dates[-1].date()})"
+        self._date = history.market.dates[-1]
+        self._where = f" in fold {fold.number} (fitted {self._date.date()})"
         self._selected: Bools | None = None
         self._abstentions: Counter[str] = Counter()
         self.universe = self._stage(model.universe, -1) if model.universe else None
@@ -80,6 +89,40 @@ class Chain:
         """The fitted stages, with the first symbol's standing for a split model's."""
         first_symbol = next(iter(self.by_column.values()), [])
         return [*([self.universe] if self.universe else []), *(self.pooled or []), *first_symbol]
+
+    @property
+    def unit(self) -> str:
+        """What the scores are. Empty if no forecaster could be fitted."""
+        forecasters = [stage for stage in self.stages if stage.plugin.kind == "forecaster"]
+        if not forecasters:
+            return ""
+        if self._model.training.label != "return" and forecasters[0].plugin.has("fit"):
+            return "score"
+        return str(getattr(forecasters[0].instance, "unit", "score"))
+
+    def exhibits(self) -> dict[str, Any]:
+        """What the stages have to show in the report, by title."""
+        if self.pooled is None:
+            return {}
+        exhibits = {}
+        for stage in self.stages:
+            if stage.plugin.has("explain"):
+                given, symbol = stage.call("explain"), stage.key[1]
+                with blamed(stage.plugin, stage.where):
+                    for title, exhibit in dict(given or {}).items():
+                        name = f"{stage.plugin.name}: {title}" + (f" ({symbol})" if symbol else "")
+                        exhibits[name] = exhibit
+        return exhibits
+
+    def packed(self) -> bytes | None:
+        """The fitted plugins as a pickled `FittedChain`, or None if they cannot be pickled."""
+        by_symbol = {own[0].key[1]: self._opened(own) for own in self.by_column.values()}
+        universe = self.universe.instance if self.universe else None
+        fitted = replace(self._opened(self.pooled or []), universe=universe, by_symbol=by_symbol)
+        try:
+            return bytes(cloudpickle.dumps(fitted))
+        except Exception:  # A plugin's own state may raise anything.
+            return None
 
     def copy(self, columns: Iterable[int] | None = None) -> Chain:
         """A copy that a probe may use up, with only these columns' own stages."""
@@ -113,6 +156,11 @@ class Chain:
             scores[infinite] = np.nan
         return forecast
 
+    def _opened(self, stages: list[Stage]) -> FittedChain:
+        reducers = [stage.instance for stage in stages if stage.plugin.kind == "reducer"]
+        forecaster = stages[-1].instance if len(stages) > len(reducers) else None
+        return FittedChain.of(self._date, reducers, forecaster)
+
     def _stage(self, plugin: Plugin, position: int, symbol: str = "") -> Stage:
         seed = self._model.seed_for(self._fold.number, symbol, position)
         where = self._where + (f", on {symbol}" if symbol else "")
@@ -127,15 +175,19 @@ class Chain:
             with blamed(self.universe.plugin, self._where):
                 self._selected[market.positions(chosen)] = True
         history = self._filtered(history)
-        first = max(0, len(market) - model.train)
-        target = Target.of(market, model.horizon, first, history.eligible)
-        # A symbol's own model learns from its own past, member or not.
-        own = Target.of(market, model.horizon, first, market.traded) if model.splits else target
         stages = [self._stage(p, i) for i, p in enumerate(model.stages[: model.pooled_stages])]
+        if not model.learns and not model.splits:
+            self.pooled = stages
+            return
+        target = make_target(model, market, history.eligible)
+        # A symbol's own model learns from its own past, member or not.
+        own = make_target(model, market, market.traded) if model.splits else target
         history = _fit_stages(stages, model.stages, history, target, own.known)
         self.pooled = stages
+        if not model.splits:
+            return
         history = replace(history, eligible=market.traded)
-        for column in columns if model.splits else ():
+        for column in columns:
             if self._selected is None or self._selected[column]:
                 values = sealed(own.values[:, column : column + 1])
                 self._fit_symbol(column, history.only(column), replace(own, values=values))
@@ -193,7 +245,7 @@ def _fit_stages(
         if stage.plugin.has("fit"):
             if not target.known.any():
                 raise Abstain("no eligible symbol had a label in the training window")
-            stage.call("fit", replace(panel, wanted=sealed(wanted[position])), target)
+            stage.fit(panel, wanted[position], target)
         if any(later.has("fit") for later in plugins[position + 1 :]):
             panel = stage.reduce(panel, wanted[position])
     return panel

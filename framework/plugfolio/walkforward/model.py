@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal
 
+from plugfolio.data.market import Market
 from plugfolio.errors import InputError
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.training import TrainingSettings
@@ -76,6 +77,11 @@ class Model:
         return any(stage.has("fit") for stage in self.stages)
 
     @property
+    def label_lookahead(self) -> int:
+        """How many bars after its row a label is known."""
+        return self.horizon + 1
+
+    @property
     def suits_threads(self) -> bool:
         # Many small per-symbol calls hold the GIL whatever each of them does.
         return not self.splits and all(p.traits.releases_gil for p in self.fitted_plugins)
@@ -87,6 +93,13 @@ class Model:
             horizon: replace(self, training=self.training.model_copy(update={"horizon": horizon}))
             for horizon in horizons
         }
+
+    def first_row(self, market: Market, fold: Fold) -> int:
+        """The first bar that the fold's filter, stages and labels read."""
+        row = self.training.first_row(fold.start + 1) if self.learns else fold.start
+        for plugin in reversed(self.fitted_plugins):
+            row = plugin.first_row(market, row)
+        return row
 
     def folds(self, start: int, bars: int) -> list[Fold]:
         edges = [*range(start, bars, self.refit), bars]
