@@ -8,11 +8,12 @@ import pandas as pd
 
 from plugfolio.data.market import Market
 from plugfolio.data.simulate import simulate
-from plugfolio.errors import InputError, PlugfolioError, suggest
+from plugfolio.errors import InputError, suggest
 from plugfolio.host.registry import Registry
 from plugfolio.study import record
-from plugfolio.study.study import Study
-from plugfolio.study.trading import Traded, trade_all
+from plugfolio.study.execute import all_succeeded, execute, run_options
+from plugfolio.study.experiment import Experiment, StudyInputs, resolve
+from plugfolio.study.settings import study_settings
 from plugfolio.walkforward.runner import RunOptions
 
 _KIND_BY_METHOD = {
@@ -26,13 +27,13 @@ _KIND_BY_METHOD = {
 }
 
 
-def audit(study: Study, options: RunOptions, progress: bool | None) -> pd.DataFrame:
+def audit(experiment: Experiment, options: RunOptions, progress: bool | None) -> pd.DataFrame:
     """By model: `status` ("ok", "leak" or "failed"), `probes` and `finding`."""
     rows = {
-        name: (record.status(outcome), outcome.findings.probes, record.audit_finding(outcome))
-        if isinstance(outcome, Traded)
-        else (record.status(outcome), 0, str(outcome))
-        for name, outcome in _audited(study, options, progress).items()
+        run.name: (run.status, 0, str(run.error))
+        if run.error
+        else (run.status, run.audit.probes, record.audit(run).text)
+        for run in execute(experiment, options, progress)
     }
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["status", "probes", "finding"])
     return table.rename_axis("name")
@@ -50,7 +51,7 @@ def check_plugin(
     if market is None:
         market = simulate(20, 600, pairs=2, trend=0.1, events=True)
     model: dict[str, Any] = {"per_symbol": settings.pop("per_symbol", False)}
-    study = Study(market, **{"refit": 100, **settings})
+    study = StudyInputs(study_settings({"data": market, "refit": 100, **settings}))
     # A plugin of another kind needs a forecaster that reads it, or hands it scores.
     models_by_kind = {
         "forecaster": {"forecaster": plugin},
@@ -62,18 +63,10 @@ def check_plugin(
     kind = kind or _kind_of(plugin, study.registry)
     if kind not in models_by_kind:
         raise InputError(f'There is no kind of plugin "{kind}". {suggest(kind, models_by_kind)}')
-    study.add("checked", **model, **models_by_kind[kind])
-    outcome = _audited(study, study.options(jobs=1, cache=False, thorough=True), False)["checked"]
-    if isinstance(outcome, PlugfolioError):
-        raise outcome
-    return str(outcome.findings)
-
-
-def _audited(
-    study: Study, options: RunOptions, progress: bool | None
-) -> dict[str, Traded | PlugfolioError]:
-    plans = study.plans()
-    return trade_all(study, plans, study.walk(plans, options, progress), thorough=True)
+    study = study.with_settings({"models": {"checked": model | models_by_kind[kind]}})
+    options = run_options(jobs=1, cache=False, thorough=True)
+    (run,) = all_succeeded(execute(resolve(study), options, False))
+    return str(run.audit)
 
 
 def _kind_of(plugin: Any, registry: Registry) -> str:

@@ -49,32 +49,39 @@ def trade_all(
             if not isinstance(walk, ModelSignals):
                 raise walk
             assert isinstance(plan, Plan)
-            with globals_restored():
-                backtest = _trade(study, plan, walk.signals)
-                findings = _audit(study, plan, walk.signals, backtest, thorough)
+            backtest, findings = trade_and_audit(
+                study.market, study.start, plan, walk.signals, thorough
+            )
             outcomes[name] = Traded(plan, walk, backtest, walk.findings + findings)
         except PlugfolioError as error:
             outcomes[name] = error
     return outcomes
 
 
+def trade_and_audit(
+    market: Market, start: int, plan: Plan, signals: Signals, thorough: bool
+) -> tuple[BacktestData, AuditResult]:
+    with globals_restored():
+        backtest = _trade(market, start, plan, signals)
+        return backtest, _audit(market, start, plan, signals, backtest, thorough)
+
+
 def _trade(
-    study: Study, plan: Plan, signals: Signals, tampered: Market | None = None
+    market: Market, start: int, plan: Plan, signals: Signals, tampered: bool = False
 ) -> BacktestData:
     """Through backtrader. The audit's runs on a `tampered` market take the quicker replay."""
-    strategy, params, account = plan.trading.strategy, plan.trading.params, study.settings.account
+    strategy, params = plan.trading.strategy, plan.trading.params
     seed_globals(plan.model.seed_for("strategy"))
     with blamed(f'strategy "{plan.trading.name}"'):
-        if tampered is None:
-            return trade(study.market, strategy, params, signals, study.start, account)
-        return Replay(tampered, study.start, account).backtest(strategy, params, signals)
+        if tampered:
+            return Replay(market, start, plan.account).backtest(strategy, params, signals)
+        return trade(market, strategy, params, signals, start, plan.account)
 
 
 def _audit(
-    study: Study, plan: Plan, signals: Signals, backtest: BacktestData, thorough: bool
+    market: Market, start: int, plan: Plan, signals: Signals, backtest: BacktestData, thorough: bool
 ) -> AuditResult:
     """Cut the data on a decision day: the fills up to it must not change."""
-    market, start = study.market, study.start
     filled = np.unique(market.dates.searchsorted(backtest.orders["date"]))
     days = filled[filled < len(market) - 1]
     if not len(days):
@@ -90,7 +97,7 @@ def _audit(
 
     def rerun(panel: Panel, cut: int) -> Outputs:
         given = Signals(panel.x[..., 0], panel.eligible, signals.unit, signals.horizon)
-        return fills(_trade(study, plan, given, panel.market).orders)
+        return fills(_trade(panel.market, start, plan, given, tampered=True).orders)
 
     whole = Panel(
         market,
