@@ -14,6 +14,7 @@ def demo(out: Out = Path("demo"), jobs: Jobs = None, no_cache: NoCache = False) 
     from plugfolio.host.registry import Registry
     from plugfolio.result.files import check_folder
     from plugfolio.study.comparison import compare_models
+    from plugfolio.study.execute import run_options
 
     check_folder(out)
     lstm = Registry().find("forecaster", "lstm")
@@ -24,7 +25,7 @@ def demo(out: Out = Path("demo"), jobs: Jobs = None, no_cache: NoCache = False) 
     }
     plugfolio.write_folder(out, inputs)
     study = opened(out / "demo.toml")
-    result = compare_models(study, study.options(jobs, not no_cache), None)
+    result = compare_models(study, run_options(jobs, not no_cache), None)
     result.record.notes.insert(0, SURVIVORS)
     if lstm.missing:
         result.record.notes.append(f"The LSTM is left out: {lstm.remedy}")

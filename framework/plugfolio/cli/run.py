@@ -15,7 +15,8 @@ def run(
     """Compare a study's models with buy-and-hold."""
     from plugfolio.result.files import check_folder
     from plugfolio.study.comparison import compare_models
+    from plugfolio.study.execute import run_options
 
     loaded = opened(study)
     check_folder(out)
-    deliver(compare_models(loaded, loaded.options(jobs, not no_cache, scheduler), None), out)
+    deliver(compare_models(loaded, run_options(jobs, not no_cache, scheduler), None), out)

@@ -14,7 +14,9 @@ def sweep(
 ) -> None:
     """Try the grid in a study's [sweep] table, choosing only on the past."""
     from plugfolio.result.files import check_folder
+    from plugfolio.study.execute import run_options
+    from plugfolio.study.sweep import sweep
 
     loaded = opened(study)
     check_folder(out)
-    deliver(loaded.sweep(jobs=jobs, cache=not no_cache, scheduler=scheduler), out)
+    deliver(sweep(loaded, None, run_options(jobs, not no_cache, scheduler), None), out)

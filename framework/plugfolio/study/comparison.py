@@ -3,145 +3,107 @@
 from __future__ import annotations
 
 import hashlib
-import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
-from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.trading import buy_and_hold
-from plugfolio.errors import PlugfolioError
-from plugfolio.evaluation.evaluate import Evaluation, evaluate, named_rows
+from plugfolio.evaluation.evaluate import evaluate, named_rows
 from plugfolio.evaluation.metrics import summary
 from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
+from plugfolio.evaluation.trials import Trials
 from plugfolio.report.result import Result
-from plugfolio.result.record import RunRecord
 from plugfolio.study import record
-from plugfolio.study.plan import Plan
-from plugfolio.study.trading import Traded, trade_all
+from plugfolio.study.execute import ModelRun, Stopwatch, any_succeeded, execute, succeeded
+from plugfolio.study.experiment import Experiment, StudyInputs, resolve
 from plugfolio.walkforward.runner import RunOptions
-from plugfolio.walkforward.signals import Signals
-
-if TYPE_CHECKING:
-    from plugfolio.study.study import Study
 
 _BARS_THAT_IDENTIFY = 60
 
 
-@dataclass
-class Stopwatch:
-    seconds: dict[str, float]
-
-    @contextmanager
-    def __call__(self, stage: str) -> Iterator[None]:
-        began = time.perf_counter()
-        yield
-        self.seconds[stage] = round(time.perf_counter() - began, 3)
-
-
-def compare_models(study: Study, options: RunOptions, progress: bool | None) -> Result:
-    timed, settings = Stopwatch({}), study.settings
+def compare_models(inputs: StudyInputs, options: RunOptions, progress: bool | None) -> Result:
+    timed = Stopwatch()
     with timed("load"):
-        market, start, plans = study.market, study.start, study.plans()
-    with timed("walk-forward"):
-        walks = study.walk(plans, options, progress)
-    with timed("trade"):
-        outcomes = trade_all(study, plans, walks)
-        traded = {name: t for name, t in outcomes.items() if isinstance(t, Traded)}
-        if not traded:
-            raise next(error for error in outcomes.values() if isinstance(error, PlugfolioError))
-        baseline = buy_and_hold(market, start, settings.account)
+        experiment = resolve(inputs)
+    runs = execute(experiment, options, progress, timed)
+    rows = {run.name: _row(run) for run in any_succeeded(runs)}
+    result = assemble(experiment, runs, rows, options, timed)
+    if inputs.settings.statistics.seeds > 1:
+        result.tables["seeds"] = _seeds(inputs, succeeded(runs), options, progress)
+    return result
+
+
+def assemble(
+    experiment: Experiment,
+    runs: list[ModelRun],
+    rows: Mapping[str, ComparisonRow],
+    options: RunOptions,
+    timed: Stopwatch,
+    trials: Trials | None = None,
+) -> Result:
+    """Evaluate `rows`, one for each run that succeeded, and stack their tables into a result."""
+    market, start, settings = experiment.market, experiment.start, experiment.settings
     with timed("statistics"):
-        entries = {name: _entry(outcome) for name, outcome in traded.items()}
-        entries[BUY_AND_HOLD] = ComparisonRow(baseline, None, None, {}, "")
+        baseline = buy_and_hold(market, start, settings.account)
+        rows = {**rows, BUY_AND_HOLD: ComparisonRow(baseline)}
         evaluation = evaluate(
             market,
-            entries,
+            rows,
             start,
             settings.account,
             settings.statistics,
             seed=settings.seed,
             cache=options.cache,
             jobs=options.jobs,
+            trials=trials,
         )
-        seeds = _seeds(study, traded, options, progress)
-
-    signals = {name: outcome.walk.signals for name, outcome in traded.items()}
-    exhibits = {name: t.walk.exhibits for name, t in traded.items() if t.walk.exhibits}
-    run = record.run(study, plans, outcomes, baseline, evaluation.notes, timed.seconds)
-    return assemble(market, entries, evaluation, signals, seeds, exhibits, run)
-
-
-def assemble(
-    market: Market,
-    entries: Mapping[str, ComparisonRow],
-    evaluation: Evaluation,
-    signals: Mapping[str, Signals],
-    tables: Mapping[str, pd.DataFrame],
-    exhibits: dict[str, dict[str, Any]],
-    run: dict[str, Any],
-) -> Result:
-    """Stack the rows' own tables into one result, which also gets `tables`."""
 
     def stacked(table: str) -> pd.DataFrame:
-        return named_rows({name: getattr(entry.backtest, table) for name, entry in entries.items()})
+        return named_rows({name: getattr(row.backtest, table) for name, row in rows.items()})
 
     accounts = {name: stacked(name) for name in ("settlements", "next_orders")}
+    traded = succeeded(runs)
     return Result(
         evaluation.metrics,
         evaluation.equity,
         stacked("orders"),
-        named_rows({name: scores.table(market) for name, scores in signals.items()}),
+        named_rows({run.name: run.signals.table(market) for run in traded}),
         stacked("holdings"),
-        {**evaluation.tables, **accounts, "symbols": _symbols(market), **tables},
-        exhibits,
-        RunRecord.model_validate(run),
+        {**evaluation.tables, **accounts, "symbols": _symbols(market)},
+        {run.name: run.forecast.exhibits for run in traded if run.forecast.exhibits},
+        record.run(experiment, runs, baseline, evaluation.notes, timed.seconds),
     )
 
 
-def trial_identity(plan: Plan, equity: Floats) -> str:
-    """Equal for a rerun, even with days appended. The first bars betray an edited plugin."""
-    opening = equity[:_BARS_THAT_IDENTIFY].round(2)
-    return hashlib.sha256(repr(record.plan(plan)).encode() + opening.tobytes()).hexdigest()
+def trial_identity(run: ModelRun) -> str:
+    """Equal for a rerun, even with days appended. The first bars change with a plugin's code."""
+    opening = run.equity[:_BARS_THAT_IDENTIFY].round(2)
+    return hashlib.sha256(repr(record.plan(run.plan)).encode() + opening.tobytes()).hexdigest()
 
 
-def _entry(traded: Traded) -> ComparisonRow:
-    plan, backtest = traded.plan, traded.backtest
-    identity = trial_identity(plan, backtest.equity.to_numpy())
-    signals, trading = traded.walk.signals, plan.trading
+def _row(run: ModelRun) -> ComparisonRow:
+    trading, identity = run.plan.trading, trial_identity(run)
     return ComparisonRow(
-        backtest, signals, trading.strategy, trading.params, identity, plan.forecasts
+        run.backtest, run.signals, trading.strategy, trading.params, identity, run.plan.forecasts
     )
 
 
 def _seeds(
-    study: Study, traded: Mapping[str, Traded], options: RunOptions, progress: bool | None
-) -> dict[str, pd.DataFrame]:
-    """The five metrics under each of the further seeds that were asked for."""
-    first, account = study.settings.seed, study.settings.account
-    if study.settings.statistics.seeds <= 1:
-        return {}
-
-    def row(name: str, seed: int, backtest: BacktestData) -> dict[str, object]:
-        metrics = summary(backtest.equity, backtest.periods_per_year, account.risk_free)
-        return {"name": name, "seed": seed, **metrics}
-
-    rows = [row(name, first, outcome.backtest) for name, outcome in traded.items()]
-    for seed in range(first + 1, first + study.settings.statistics.seeds):
-        other = study.with_settings({"seed": seed})
-        plans = {n: p for n, p in other.plans().items() if n in traded and isinstance(p, Plan)}
-        for name, outcome in trade_all(other, plans, other.walk(plans, options, progress)).items():
-            failed = {"name": name, "seed": seed}
-            rows.append(
-                row(name, seed, outcome.backtest) if isinstance(outcome, Traded) else failed
-            )
-    return {"seeds": pd.DataFrame(rows).sort_values(["name", "seed"], ignore_index=True)}
+    inputs: StudyInputs, runs: list[ModelRun], options: RunOptions, progress: bool | None
+) -> pd.DataFrame:
+    """The five metrics of each run under its own seed and under the further ones."""
+    settings, names, rows = inputs.settings, [run.name for run in runs], []
+    for seed in range(settings.seed, settings.seed + settings.statistics.seeds):
+        if seed > settings.seed:
+            reseeded = resolve(inputs.with_settings({"seed": seed})).only(names)
+            runs = execute(reseeded, options, progress)
+        rate = settings.account.risk_free
+        for run in runs:
+            figures = {} if run.error else summary(run.equity, run.periods_per_year, rate)
+            rows.append({"name": run.name, "seed": seed, **figures})
+    return pd.DataFrame(rows).sort_values(["name", "seed"], ignore_index=True)
 
 
 def _symbols(market: Market) -> pd.DataFrame:

@@ -34,6 +34,7 @@ class Variant:
     name: str
     model: str
     values: dict[Keys, Any]
+    labels: dict[Keys, str]
 
 
 def variants_of(settings: Settings, grid: Mapping[str, Any], source: str) -> list[Variant]:
@@ -65,7 +66,9 @@ def variants_of(settings: Settings, grid: Mapping[str, Any], source: str) -> lis
         for chosen in product(*(options[keys].items() for keys in reached)):
             pairs = list(zip(reached, chosen, strict=True))
             name = " ".join([model, *(f"{titles[keys]}={label}" for keys, (label, _) in pairs)])
-            variants.append(Variant(name, model, {keys: value for keys, (_, value) in pairs}))
+            values = {keys: value for keys, (_, value) in pairs}
+            labels = {keys: label for keys, (label, _) in pairs}
+            variants.append(Variant(name, model, values, labels))
     return variants
 
 

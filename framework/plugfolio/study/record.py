@@ -8,18 +8,16 @@ import re
 from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.errors import LookAheadError, PlugfolioError, PluginError
 from plugfolio.plugins.plugin import Plugin
+from plugfolio.result.record import AuditRecord, DataRecord, ModelRecord, RunRecord
+from plugfolio.study.execute import ModelRun
+from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import Plan
-from plugfolio.study.trading import Traded
-
-if TYPE_CHECKING:
-    from plugfolio.study.study import Study
 
 _LIBRARIES = (
     "plugfolio",
@@ -34,39 +32,38 @@ _LONGEST_REPR = 300
 
 
 def run(
-    study: Study,
-    plans: Mapping[str, Plan | PluginError],
-    outcomes: Mapping[str, Traded | PlugfolioError],
+    experiment: Experiment,
+    runs: list[ModelRun],
     baseline: BacktestData,
     remarks: Mapping[str, list[str]],
     seconds: Mapping[str, float],
-) -> dict[str, Any]:
+) -> RunRecord:
     """The record of a run. `remarks` holds the evaluation's notes, by the row they are about."""
-    market = study.market
-    models = {name: _model(plans[name], outcome, baseline) for name, outcome in outcomes.items()}
-    notes = [*market.notes, *baseline.notes, *study.registry.problems]
+    market = experiment.market
+    models = {run.name: _model(run, baseline) for run in runs}
+    notes = [*market.notes, *baseline.notes, *experiment.notes]
     for name, sentences in remarks.items():
         if name in models:
-            models[name]["notes"] += sentences
+            models[name].notes += sentences
         else:
             notes += [f"{name}: {sentence}" if name else sentence for sentence in sentences]
-    return {
-        "study": _study(study, plans),
-        "versions": {"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
-        "data": {
-            "fingerprint": market.fingerprint,
-            "symbols": len(market.symbols),
-            "bars": len(market),
-            "first": str(market.dates[0].date()),
-            "last": str(market.dates[-1].date()),
-            "simulated": market.simulated,
-        },
-        "seconds": dict(seconds),
-        "periods_per_year": baseline.periods_per_year,
-        "risk_free": study.settings.account.risk_free,
-        "notes": notes,
-        "models": models,
-    }
+    return RunRecord(
+        study=_study(experiment, runs),
+        versions={"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
+        data=DataRecord(
+            fingerprint=market.fingerprint,
+            symbols=len(market.symbols),
+            bars=len(market),
+            first=str(market.dates[0].date()),
+            last=str(market.dates[-1].date()),
+            simulated=market.simulated,
+        ),
+        seconds=dict(seconds),
+        periods_per_year=baseline.periods_per_year,
+        risk_free=experiment.settings.account.risk_free,
+        notes=notes,
+        models=models,
+    )
 
 
 def plan(resolved: Plan) -> dict[str, Any]:
@@ -88,55 +85,40 @@ def plan(resolved: Plan) -> dict[str, Any]:
     )
 
 
-def status(outcome: object) -> str:
-    if isinstance(outcome, LookAheadError):
-        return "leak"
-    return "failed" if isinstance(outcome, PlugfolioError) else "ok"
+def audit(run: ModelRun) -> AuditRecord:
+    if run.plan.signals is not None:
+        return AuditRecord(text="Its scores were made elsewhere, so they could not be audited.")
+    strict = "It ran day by day on cut data. " if run.plan.model.strict else ""
+    return AuditRecord(probes=run.audit.probes, text=f"{strict}{run.audit}")
 
 
-def audit_finding(traded: Traded) -> str:
-    if traded.plan.signals is not None:
-        return "Its scores were made elsewhere, so they could not be audited."
-    if traded.plan.model.strict:
-        return f"It ran day by day on cut data. {traded.findings}"
-    return str(traded.findings)
-
-
-def _study(study: Study, plans: Mapping[str, Plan | PluginError]) -> dict[str, Any]:
-    dates = study.market.dates
+def _study(experiment: Experiment, runs: list[ModelRun]) -> dict[str, Any]:
+    dates = experiment.market.dates
     return {
-        **plain(dict(study.settings)),
-        "start": str(dates[study.start]).removesuffix(" 00:00:00"),
+        **plain(dict(experiment.settings)),
+        "start": str(dates[experiment.start]).removesuffix(" 00:00:00"),
         "end": str(dates[-1]).removesuffix(" 00:00:00"),
-        "models": {name: plan(p) for name, p in plans.items() if isinstance(p, Plan)},
+        "models": {run.name: plan(run.plan) for run in runs if run.is_planned},
     }
 
 
-def _model(
-    resolved: Plan | PluginError, outcome: Traded | PlugfolioError, baseline: BacktestData
-) -> dict[str, Any]:
-    entry: dict[str, Any] = {"status": status(outcome), "error": None, "notes": []}
-    if isinstance(resolved, Plan):
-        model = resolved.model
-        entry |= {
-            "universe": model.universe and model.universe.name,
-            "reducers": [stage.name for stage in model.stages if stage.kind == "reducer"],
-            "forecaster": model.forecaster and model.forecaster.name,
-            "strategy": resolved.trading.name,
-        }
-    if isinstance(outcome, PlugfolioError):
-        return {**entry, "error": str(outcome)}
-    walk, audited = outcome.walk, outcome.plan.signals is None
-    notes = [*walk.notes, *(note for note in outcome.backtest.notes if note not in baseline.notes)]
-    if np.isnan(walk.signals.scores).all():
-        notes.append("It gave no score on any day.")
-    return {
-        **entry,
-        "unit": walk.signals.unit,
-        "audit": {"probes": outcome.findings.probes * audited, "text": audit_finding(outcome)},
-        "cached_folds": walk.cached_folds,
-        "notes": notes,
-    }
+def _model(run: ModelRun, baseline: BacktestData) -> ModelRecord:
+    entry = ModelRecord(status=run.status)
+    if run.is_planned:
+        model = run.plan.model
+        entry.universe = model.universe and model.universe.name
+        entry.reducers = [stage.name for stage in model.stages if stage.kind == "reducer"]
+        entry.forecaster = model.forecaster and model.forecaster.name
+        entry.strategy = run.plan.trading.name
+    if run.error is not None:
+        entry.error = str(run.error)
+        return entry
+    entry.unit, entry.audit = run.signals.unit, audit(run)
+    entry.cached_folds = run.forecast.cached_folds
+    entry.notes = [*run.forecast.notes, *(n for n in run.backtest.notes if n not in baseline.notes)]
+    if np.isnan(run.signals.scores).all():
+        entry.notes.append("It gave no score on any day.")
+    return entry
 
 
 def plain(value: Any) -> Any:

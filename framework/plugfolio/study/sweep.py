@@ -5,38 +5,43 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
-from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
-from plugfolio.engine.trading import buy_and_hold
-from plugfolio.errors import InputError, PlugfolioError
+from plugfolio.errors import InputError
 from plugfolio.evaluation.course import Course
-from plugfolio.evaluation.evaluate import evaluate
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of, summary
 from plugfolio.evaluation.overfitting import overfitting_probability
-from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
+from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.selection import choose, follow_choices, switch_costs
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trials, count_trials
 from plugfolio.report.result import Result
+from plugfolio.result.record import SweepRecord
 from plugfolio.study import record
-from plugfolio.study.comparison import Stopwatch, assemble, trial_identity
-from plugfolio.study.grid import label_of, variants_of
+from plugfolio.study.comparison import assemble, trial_identity
+from plugfolio.study.execute import (
+    ModelRun,
+    Stopwatch,
+    all_succeeded,
+    any_succeeded,
+    execute,
+    forecast,
+    grouped,
+    succeeded,
+)
+from plugfolio.study.experiment import Experiment, StudyInputs, model_names
+from plugfolio.study.grid import Variant, label_of, variants_of
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place
-from plugfolio.study.trading import Traded
-from plugfolio.study.variants import Contest, Trial, run_trials
+from plugfolio.study.variants import experiments_of, has_own_market
 from plugfolio.walkforward.calls import globals_restored, seed_globals
-from plugfolio.walkforward.runner import ModelSignals
+from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
-
-if TYPE_CHECKING:
-    from plugfolio.study.study import Study
 
 WALK_FORWARD = "walk-forward"
 _CHOICES_A_YEAR = 4
@@ -46,120 +51,124 @@ _FAILURES_SHOWN = 10
 
 
 def sweep(
-    study: Study,
-    grid: Mapping[str, Any] | None = None,
-    *,
-    jobs: int | None = None,
-    cache: bool = True,
-    scheduler: str | None = None,
-    progress: bool | None = None,
+    inputs: StudyInputs, grid: Mapping[str, Any] | None, options: RunOptions, progress: bool | None
 ) -> Result:
     """The walk-forward choice beside buy-and-hold, with every variant in `tables["sweep"]`."""
-    timed, options = Stopwatch({}), study.options(jobs, cache, scheduler)
-    grid = study.settings.sweep if grid is None else grid
-    if not study.settings.models:
-        study.plans()  # Raises the usual message.
-    with located(place(study.source, "sweep")):
-        trials = [Trial(variant) for variant in variants_of(study.settings, grid, study.source)]
+    timed, settings = Stopwatch(), inputs.settings
+    grid = settings.sweep if grid is None else grid
+    model_names(inputs)
+    with located(place(inputs.source, "sweep")):
+        variants = variants_of(settings, grid, inputs.source)
     with timed("variants"):
-        contest = run_trials(study, trials, options, progress)
+        experiment, runs = _run_variants(inputs, variants, options, progress)
     with timed("selection"):
-        rivals = _rivals(study, contest)
-        excess = np.column_stack([_excess(trial) for trial in rivals])
-        known, winners = choose(excess, _interval(study, rivals[0]))
-        start, account = contest.study.start, rivals[0].account
-        chosen = {start + int(n): rivals[at] for n, at in zip(known, winners, strict=True)}
-        traded = _trade_choices(contest, chosen)
+        candidates = _candidates(experiment, runs)
+        excess = np.column_stack([_excess(run) for run in candidates])
+        known, winners = choose(excess, _interval(inputs, candidates[0]))
+        chosen = {
+            experiment.start + int(n): candidates[at] for n, at in zip(known, winners, strict=True)
+        }
+        _restore_forecasts(experiment, list(chosen.values()), options, progress)
+        followed = _follow(experiment, chosen)
     with timed("statistics"):
-        market, first = contest.study.market, min(chosen)
-        counted = _count(contest, trials)
-        baseline = buy_and_hold(market, first, account)
-        entries = {WALK_FORWARD: _entry(traded, chosen), BUY_AND_HOLD: ComparisonRow(baseline)}
-        settings = study.settings
-        evaluation = evaluate(
-            market,
-            entries,
-            first,
-            account,
-            settings.statistics,
-            seed=settings.seed,
-            cache=cache,
-            trials=counted,
-        )
-        table = _variants_table(trials, counted)
-        selection = _selection_table(chosen, start, traded.backtest)
+        trials = _count(experiment, runs)
         overfitting = overfitting_probability(excess)
 
-    failures = _distinct_failures(trials)
-    plans: dict[str, Any] = {WALK_FORWARD: traded.plan, **failures}
-    outcomes: dict[str, Any] = {WALK_FORWARD: traded, **failures}
-    run = record.run(contest.study, plans, outcomes, baseline, evaluation.notes, timed.seconds)
-    run["study"] |= record.plain(
-        {"models": settings.models, "train": settings.train, "sweep": grid}
+    account = followed.plan.account
+    compared = replace(
+        experiment,
+        start=min(chosen),
+        settings=experiment.settings.model_copy(update={"account": account}),
     )
-    run["notes"] += _notes(market.dates[first], rivals, trials, overfitting)
-    ratios = table.set_index("variant")["sharpe"][[trial.variant.name for trial in rivals]]
-    run["sweep"] = {
-        "variants": len(trials),
-        "rivals": len(rivals),
-        "failed": sum(trial.error is not None for trial in trials),
-        "pbo": overfitting,
-        "best_in_hindsight": ratios.fillna(-np.inf).idxmax(),
-        "latest_choice": chosen[max(chosen)].variant.name,
-    }
-    signals, tables = {WALK_FORWARD: traded.walk.signals}, {"sweep": table, "selection": selection}
-    return assemble(market, entries, evaluation, signals, tables, {}, run)
+    failures = [alike[0] for alike in grouped(runs, lambda run: str(run.error)) if alike[0].error]
+    shown, rows = [followed, *failures[:_FAILURES_SHOWN]], {WALK_FORWARD: _row(followed, chosen)}
+    result = assemble(compared, shown, rows, options, timed, trials)
+
+    table = _variants_table(variants, runs, trials)
+    result.tables["sweep"] = table
+    result.tables["selection"] = _selection_table(chosen, experiment.start, followed)
+    ratios = table.set_index("variant")["sharpe"][[run.name for run in candidates]]
+    result.record.study |= record.plain({"models": settings.models, "sweep": grid})
+    result.record.notes += _notes(result.equity.index[0], candidates, runs, overfitting)
+    result.record.sweep = SweepRecord(
+        variants=len(runs),
+        rivals=len(candidates),
+        failed=len(runs) - len(succeeded(runs)),
+        pbo=overfitting,
+        best_in_hindsight=ratios.fillna(-np.inf).idxmax(),
+        latest_choice=chosen[max(chosen)].name,
+    )
+    return result
 
 
-def _rivals(study: Study, contest: Contest) -> list[Trial]:
+def _run_variants(
+    inputs: StudyInputs, variants: list[Variant], options: RunOptions, progress: bool | None
+) -> tuple[Experiment, list[ModelRun]]:
+    """Each variant's run, and the experiment on the study's own market, or else the first."""
+    kept, runs = None, {}
+    for experiment in experiments_of(inputs, variants):
+        runs |= {run.name: run for run in execute(experiment, options, progress)}
+        if kept is None or has_own_market(experiment, inputs):
+            kept = experiment
+        for name in runs.keys() - kept.plans.keys():
+            runs[name].release()
+    assert kept is not None
+    return kept, [runs[variant.name] for variant in variants]
+
+
+def _candidates(experiment: Experiment, runs: list[ModelRun]) -> list[ModelRun]:
     """The variants to choose among. Costs are not a choice, so all have one account."""
-    if not (sound := contest.sound):
-        raise next(trial.error for trial in contest.trials if trial.error)
-    own = [trial for trial in sound if trial.account == study.settings.account]
-    return own or [trial for trial in sound if trial.account == sound[0].account]
+    traded = any_succeeded([run for run in runs if run.name in experiment.plans])
+    own = [run for run in traded if run.plan.account == experiment.settings.account]
+    return own or [run for run in traded if run.plan.account == traded[0].plan.account]
 
 
-def _excess(trial: Trial) -> Floats:
-    return returns_of(trial.equity) - per_period(trial.account.risk_free, trial.periods_per_year)
+def _excess(run: ModelRun) -> Floats:
+    return returns_of(run.equity) - per_period(run.plan.account.risk_free, run.periods_per_year)
 
 
-def _interval(study: Study, trial: Trial) -> int:
+def _interval(inputs: StudyInputs, run: ModelRun) -> int:
     """Bars between choices. The first choice waits as long, to have a past to judge."""
-    bars = len(trial.equity) - 1
-    usual = max(round(trial.periods_per_year / _CHOICES_A_YEAR), _FEWEST_BARS_TO_JUDGE)
-    every = study.settings.statistics.choose_every or (usual if usual < bars else bars // 2)
+    bars = len(run.equity) - 1
+    usual = max(round(run.periods_per_year / _CHOICES_A_YEAR), _FEWEST_BARS_TO_JUDGE)
+    every = inputs.settings.statistics.choose_every or (usual if usual < bars else bars // 2)
     if not _FEWEST_BARS_TO_JUDGE <= every < bars:
         raise InputError(
-            f"{place(study.source)}: {bars} bars of trading leave none after a first choice among "
+            f"{place(inputs.source)}: {bars} bars of trading leave none after a first choice among "
             "the variants. Give an earlier `start`, or a smaller `choose_every` under [statistics]."
         )
     return every
 
 
-def _trade_choices(contest: Contest, chosen: Mapping[int, Trial]) -> Traded:
+def _restore_forecasts(
+    experiment: Experiment, runs: list[ModelRun], options: RunOptions, progress: bool | None
+) -> None:
+    """Make again, usually from the cache, the signals that were let go to save memory."""
+    released = {run.name: run for run in runs if run.is_released}
+    for again in all_succeeded(forecast(experiment.only(released), options, progress)):
+        released[again.name].forecast = again.forecast
+
+
+def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
     """One account that follows each of `chosen` from its row, with the scores that it acted on."""
-    market, picks = contest.study.market, list(dict.fromkeys(chosen.values()))
-    by_model, account = contest.walks(picks), picks[0].account
-    replay = Replay(market, contest.study.start, account)
-    walks, courses = {}, {}
-    for trial in picks:
-        if not isinstance(walk := by_model[trial.plan.model.name], ModelSignals):
-            raise walk
-        walks[trial], trading = walk, trial.plan.trading
+    market, picks = experiment.market, list(dict.fromkeys(chosen.values()))
+    account = picks[0].plan.account
+    replay, courses = Replay(market, experiment.start, account), {}
+    for run in picks:
         with globals_restored():
-            seed_globals(trial.plan.model.seed_for("strategy"))
-            given = trading.strategy, trading.params, walk.signals
+            seed_globals(run.plan.model.seed_for("strategy"))
+            given = run.plan.trading.strategy, run.plan.trading.params, run.signals
             course = Course.planned(replay, *given)
-            courses[trial] = course or Course.copied(replay, replay.backtest(*given))
-    backtest = follow_choices(
-        Replay(market, min(chosen), account), {row: courses[t] for row, t in chosen.items()}
-    )
+            courses[run] = course or Course.copied(replay, replay.backtest(*given))
     # It is as well audited as the least audited of the variants that it followed.
-    weakest = min(picks, key=lambda trial: (trial.plan.signals is None, trial.findings.probes))
-    signals = _joined({row: walks[trial].signals for row, trial in chosen.items()})
-    return Traded(
-        weakest.plan, ModelSignals(signals, weakest.findings, [], {}), backtest, weakest.findings
+    weakest = min(picks, key=lambda run: (run.plan.signals is None, run.audit.probes))
+    signals = _joined({row: run.signals for row, run in chosen.items()})
+    followed = ModelRun(WALK_FORWARD, audit=weakest.audit)
+    followed.plan, followed.forecast = weakest.plan, ModelSignals(signals, weakest.audit, [], {})
+    followed.backtest = follow_choices(
+        Replay(market, min(chosen), account), {row: courses[run] for row, run in chosen.items()}
     )
+    return followed
 
 
 def _joined(parts: Mapping[int, Signals]) -> Signals:
@@ -172,65 +181,55 @@ def _joined(parts: Mapping[int, Signals]) -> Signals:
     return replace(last, scores=scores, eligible=eligible, unit=last.unit if alike else "score")
 
 
-def _entry(traded: Traded, chosen: Mapping[int, Trial]) -> ComparisonRow:
+def _row(followed: ModelRun, chosen: Mapping[int, ModelRun]) -> ComparisonRow:
     """Its forecasts are scored only if they are all of one label."""
-    plans = [trial.plan for trial in chosen.values()]
-    comparable = all(p.forecasts and p.model.horizon == plans[0].model.horizon for p in plans)
-    return ComparisonRow(traded.backtest, traded.walk.signals, forecasts=comparable)
+    horizon = followed.signals.horizon
+    alike = all(run.plan.forecasts and run.signals.horizon == horizon for run in chosen.values())
+    return ComparisonRow(followed.backtest, followed.signals, forecasts=alike)
 
 
-def _count(contest: Contest, trials: list[Trial]) -> Trials:
+def _count(experiment: Experiment, runs: list[ModelRun]) -> Trials:
     sharpes = {}
-    for trial in trials:
-        if trial.error:
-            sharpes[hashlib.sha256(trial.variant.name.encode()).hexdigest()] = np.nan
+    for run in runs:
+        if run.error:
+            sharpes[hashlib.sha256(run.name.encode()).hexdigest()] = np.nan
         else:
-            sharpes[trial_identity(trial.plan, trial.equity)] = Moments.of(_excess(trial)).sharpe
-    return count_trials(contest.study.market, sharpes, contest.study.settings.statistics.trial_log)
+            sharpes[trial_identity(run)] = Moments.of(_excess(run)).sharpe
+    return count_trials(experiment.market, sharpes, experiment.settings.statistics.trial_log)
 
 
-def _distinct_failures(trials: list[Trial]) -> dict[str, PlugfolioError]:
-    """The first variant to meet each error."""
-    by_message: dict[str, tuple[str, PlugfolioError]] = {}
-    for trial in trials:
-        if trial.error:
-            by_message.setdefault(str(trial.error), (trial.variant.name, trial.error))
-    return dict(list(by_message.values())[:_FAILURES_SHOWN])
-
-
-def _variants_table(trials: list[Trial], counted: Trials) -> pd.DataFrame:
+def _variants_table(variants: list[Variant], runs: list[ModelRun], trials: Trials) -> pd.DataFrame:
     settings = []
     figures: list[dict[str, Any]] = []
-    for trial in trials:
-        variant = trial.variant
+    for variant, run in zip(variants, runs, strict=True):
         values = {
             ".".join(keys): value if isinstance(value, int | float) else label_of(value)
             for keys, value in variant.values.items()
         }
         settings.append({"variant": variant.name, "model": variant.model, **values})
-        if trial.error:
-            figures.append({"error": str(trial.error).partition("\n")[0]})
+        if run.error:
+            figures.append({"error": str(run.error).partition("\n")[0]})
         else:
-            five = summary(trial.equity, trial.periods_per_year, trial.account.risk_free)
-            figures.append({**five, "dsr": counted.deflated_sharpe(Moments.of(_excess(trial)))})
+            five = summary(run.equity, run.periods_per_year, run.plan.account.risk_free)
+            figures.append({**five, "dsr": trials.deflated_sharpe(Moments.of(_excess(run)))})
     outcomes = pd.DataFrame(figures, columns=[*FIVE, "dsr", "error"])
     return pd.concat([pd.DataFrame(settings), outcomes], axis=1)
 
 
 def _selection_table(
-    chosen: Mapping[int, Trial], start: int, backtest: BacktestData
+    chosen: Mapping[int, ModelRun], start: int, followed: ModelRun
 ) -> pd.DataFrame:
-    rows, picks = np.array(list(chosen)), list(chosen.values())
+    rows, picks, account = np.array(list(chosen)), list(chosen.values()), followed.plan.account
     past = [
-        summary(t.equity[: row - start + 1], t.periods_per_year, t.account.risk_free)["sharpe"]
-        for row, t in chosen.items()
+        summary(run.equity[: row - start + 1], run.periods_per_year, account.risk_free)["sharpe"]
+        for row, run in chosen.items()
     ]
-    switched = [trial is not before for trial, before in zip(picks, [None, *picks], strict=False)]
-    costs = switch_costs(backtest, picks[0].account.slippage_bps)[rows - rows[0]]
+    switched = [run is not before for run, before in zip(picks, [None, *picks], strict=False)]
+    costs = switch_costs(followed.backtest, account.slippage_bps)[rows - rows[0]]
     return pd.DataFrame(
         {
-            "date": backtest.equity.index[rows - rows[0]],
-            "variant": [trial.variant.name for trial in picks],
+            "date": followed.backtest.equity.index[rows - rows[0]],
+            "variant": [run.name for run in picks],
             "past_sharpe": past,
             "switch_cost": np.where(switched, costs, 0.0),
         }
@@ -238,13 +237,13 @@ def _selection_table(
 
 
 def _notes(
-    first: pd.Timestamp, rivals: list[Trial], trials: list[Trial], overfitting: float
+    first: pd.Timestamp, candidates: list[ModelRun], runs: list[ModelRun], overfitting: float
 ) -> list[str]:
     notes = [f"The comparison starts on {first.date()}, when there was first a past to choose on."]
-    if len(rivals) < sum(trial.error is None for trial in trials):
+    if len(candidates) < len(succeeded(runs)):
         notes.append(
             "Costs, dates and data are not choices, so the selection is among the "
-            f'{len(rivals):,} that share them with "{rivals[0].variant.name}".'
+            f'{len(candidates):,} that share them with "{candidates[0].name}".'
         )
     if np.isnan(overfitting):
         notes.append(
