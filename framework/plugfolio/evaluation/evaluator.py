@@ -12,17 +12,14 @@ from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.errors import PlugfolioError
 from plugfolio.evaluation import bootstrap, turnover
-from plugfolio.evaluation.course import Course
 from plugfolio.evaluation.forecasts import score_forecasts
-from plugfolio.evaluation.ladder import Ladder
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import further_metrics, returns_of, summary
-from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among, weighs_by_table
+from plugfolio.evaluation.replays import Replays
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
-from plugfolio.walkforward.signals import Signals
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,8 +74,9 @@ class Evaluator:
         return health.suspect_bars(self.market, self.health)
 
     @cached_property
-    def _ladder(self) -> Ladder:
-        return Ladder(self.market, self.start, self.account)
+    def _replays(self) -> Replays:
+        shared = self.statistics, self.seed, self.memory, self.threads, self._year_and_rate
+        return Replays(self.market, self.start, self.account, *shared)
 
     def _curve(self, equity: pd.Series) -> tuple[Measures, pd.DataFrame | None]:
         returns, draws = returns_of(equity), self.statistics.bootstrap
@@ -108,35 +106,11 @@ class Evaluator:
         try:
             with globals_restored(), blamed("strategy", " on other scores or terms"):
                 seed_globals(self.seed % 2**32)
-                return found | self._replayed(entry, entry.signals)
+                return found | self._replays.measures(entry)
         except PlugfolioError as error:
             # Its own backtest is sound, so it keeps its place in the comparison.
             cause = str(error).splitlines()[0]
             return found | Measures(notes=[f"It has no ladder and no random portfolios. {cause}"])
-
-    def _replayed(self, entry: ComparisonRow, signals: Signals) -> Measures:
-        course = Course.planned(self._ladder.free, entry.strategy, entry.params, signals)
-        if course is None:
-            return Measures()
-        curves = self._ladder.curves(course) | {"costs": entry.backtest.equity.to_numpy()}
-        steps = [{"step": step, **summary(e, *self._year_and_rate)} for step, e in curves.items()]
-        found = Measures(tables={"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]})
-        net = returns_of(curves["costs"])
-        if not (entry.forecasts and self.statistics.random_portfolios and net.any()):
-            return found
-        by_table = weighs_by_table(entry.strategy)
-        if not (by_table or "random_portfolios" in self.statistics.model_fields_set):
-            reason = (
-                "Its strategy works out weights day by day, which makes random portfolios slow. "
-                "Set `random_portfolios` under [statistics] to run them."
-            )
-            return found | Measures(notes=[reason])
-        portfolios = RandomPortfolios(
-            self._ladder.free, self.start, self.statistics.random_portfolios, self.seed, self.memory
-        )
-        threads = self.threads if by_table else 1
-        drawn = portfolios.returns(entry.strategy, entry.params, signals, threads)
-        return found | rank_among(drawn, returns_of(curves["rules"]), net, *self._year_and_rate)
 
 
 def _why_undefined(figures: dict[str, float], equity: pd.Series) -> list[str]:
