@@ -39,6 +39,7 @@ _FORECASTERS = {
     "boosted-trees": ("boosted_trees:BoostedTrees", "Gradient-boosted trees on ranked returns"),
     "ensemble": ("ensemble:Ensemble", "Blends several models, weighted by their past skill"),
     "momentum": ("baselines:Momentum", "The recent return"),
+    "training-mean": ("baselines:TrainingMean", "Each symbol's mean return in the training window"),
     "no-change": ("baselines:NoChange", "Forecasts a return of zero"),
 }
 _NETWORKS = {
