@@ -9,17 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, PositiveInt
 
 import plugfolio
 
 from .figures import lines
+from .pca import principal_axes
 from .preprocessing import mad_bounds
 from .scaling import Scaler
-from .settings import check_choice, check_count, check_number
 
 _FEWEST_BARS = 20
 _ROWS_AT_ONCE = 1_000
@@ -71,9 +72,8 @@ def _by_regression(table: plugfolio.Floats, freedom: int, rank: RankRule) -> Fac
 def _leading_axes(
     covariance: plugfolio.Floats, rank: RankRule
 ) -> tuple[plugfolio.Floats, plugfolio.Floats]:
-    variances, axes = np.linalg.eigh(covariance)
-    variances = variances[::-1].clip(min=0)
-    return variances, axes[:, ::-1][:, : rank(variances)]
+    variances, axes = principal_axes(covariance)
+    return variances, axes[:, : rank(variances)]
 
 
 _ROUTES = {"svd": _by_singular_values, "fa": _by_factor_analysis, "pcr": _by_regression}
@@ -100,13 +100,15 @@ def _shortened(table: plugfolio.Floats) -> plugfolio.Floats:
     return short
 
 
-def approximate(matrix: Any, rank: int, method: str = "svd") -> plugfolio.Floats:
+@plugfolio.checked
+def approximate(
+    matrix: Any, rank: PositiveInt, method: Literal["svd", "fa", "pcr"] = "svd"
+) -> plugfolio.Floats:
     """The best least-squares fit of this `rank` to `matrix`, by "svd", "fa" or "pcr".
 
     The matrix is used as given; the paper's has column means of zero. Every row of the result
     depends on every row of the matrix, so this is a reconstruction and never a forecast.
     """
-    check_choice("method", method, _ROUTES)
     try:
         table = np.asarray(matrix, float)
     except (TypeError, ValueError) as error:
@@ -118,10 +120,12 @@ def approximate(matrix: Any, rank: int, method: str = "svd") -> plugfolio.Floats
             f"The matrix has NaN or infinity, first in row {gaps[0, 0]}, column {gaps[0, 1]}. "
             "Fill or drop those cells."
         )
-    check_count("rank", rank, 1, min(table.shape))
+    if rank > min(table.shape):
+        raise plugfolio.InputError(f"`rank` is {rank}. This matrix has at most {min(table.shape)}.")
     return factorise(table, method, lambda _: rank).rebuild(table)
 
 
+@plugfolio.checked
 @dataclass
 class _LowRank:
     """Splits the features, or the matrix of returns, into a low-rank part and a residual.
@@ -132,28 +136,17 @@ class _LowRank:
     components that explain the share `variance`.
     """
 
-    rank: int | None = None
-    variance: float = 0.85
+    rank: PositiveInt | None = None
+    variance: Annotated[float, Field(gt=0, le=1)] = 0.85
     on: Literal["features", "returns"] = "features"
     output: Literal["low-rank", "residual", "both"] | None = None
-    window: int = 250
-    every: int = 20
-    days: int = 5
+    window: Annotated[int, Field(ge=_FEWEST_BARS)] = 250
+    every: PositiveInt = 20
+    days: Annotated[int, Field(ge=2)] = 5
 
     method: ClassVar[str]
     feature_lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        check_choice("on", self.on, ("features", "returns"))
-        if self.output is not None:
-            check_choice("output", self.output, _KINDS)
-        if self.rank is not None:
-            check_count("rank", self.rank, 1)
-        check_number("variance", self.variance, 0, 1, above=True)
-        check_count("window", self.window, _FEWEST_BARS)
-        check_count("every", self.every, 1)
-        check_count("days", self.days, 2)
 
     @property
     def cross_sectional(self) -> bool:
@@ -183,12 +176,10 @@ class _LowRank:
             scaled = self.scaler_.transform(rows).astype(float)
             low_rank = self.factors_.rebuild(scaled)
             parts = {"low_rank": low_rank, "residual": _residual(scaled, low_rank)}
-            table = np.hstack([parts[kind] for kind in kinds])
-            table[np.isnan(rows).all(axis=1)] = np.nan
-            return table
+            return np.hstack([parts[kind] for kind in kinds])
 
         names = [f"{panel.names[column]}_{kind}" for kind in kinds for column in self.scaler_.kept]
-        return panel.with_features(panel.map_rows(split), names)
+        return panel.with_features(panel.map_rows(split, panel.informed(panel.wanted)), names)
 
     def explain(self) -> dict[str, Any]:
         variances, rank = self.factors_.variances, len(self.factors_.loadings)

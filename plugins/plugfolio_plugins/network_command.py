@@ -49,12 +49,14 @@ def network(
     from plugfolio_plugins.networks.comparison import Comparison
     from plugfolio_plugins.networks.recipe import GRAPHS, Recipe
 
-    recipe = Recipe(similarity=similarity, window=window, bins=bins, binning=binning, edges=edges)
+    measure: dict[str, Any] = {"similarity": similarity, "bins": bins, "binning": binning}
+    recipe = Recipe(**measure, window=window, edges=edges)
+    graphs: Any = graph or tuple(GRAPHS)
     loaded = plugfolio.Study.from_file(study)
     comparison = Comparison(
         loaded.market,
         recipe,
-        graphs=graph or tuple(GRAPHS),
+        graphs=graphs,
         most_clusters=most_clusters,
         seeds=seeds,
         edge_draws=edge_draws,

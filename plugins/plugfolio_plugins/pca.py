@@ -6,16 +6,15 @@ The paper fits on all of its data; `PCA` fits on each training window and clips 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, PositiveInt
 
 import plugfolio
 from plugfolio_plugins.scaling import Scaler
-from plugfolio_plugins.settings import check_choice, check_count, check_number
 
-_RULES = ("both", "eigenvalue", "variance")
 # Relative to the largest eigenvalue. Below it, a component is float32 rounding.
 _NEGLIGIBLE = 1e-9
 
@@ -36,9 +35,8 @@ class Components:
         """Every axis along which the rows vary."""
         mean = rows.mean(axis=0, dtype=float)
         centred = rows - mean
-        variances, axes = np.linalg.eigh(centred.T @ centred / max(len(rows) - 1, 1))
-        variances = variances[::-1].clip(min=0)
-        axes = axes[:, ::-1][:, variances > _NEGLIGIBLE * variances.max(initial=0)]
+        variances, axes = principal_axes(centred.T @ centred / max(len(rows) - 1, 1))
+        axes = axes[:, variances > _NEGLIGIBLE * variances.max(initial=0)]
         # Signs are arbitrary, so fix them. Unequal weights keep (1, -1) from being a tie.
         leaning = np.sqrt(np.arange(2, len(mean) + 2)) @ axes
         return cls(mean, variances, np.where(leaning < 0, -axes, axes))
@@ -61,6 +59,12 @@ class Components:
         return (rows - self.mean) @ self.axes
 
 
+def principal_axes(covariance: plugfolio.Floats) -> tuple[plugfolio.Floats, plugfolio.Floats]:
+    """Every eigenvalue, largest first, and the eigenvectors as columns."""
+    variances, axes = np.linalg.eigh(covariance)
+    return variances[::-1].clip(min=0), axes[:, ::-1]
+
+
 def kmo(correlation: plugfolio.Floats) -> tuple[float, plugfolio.Floats]:
     """Kaiser-Meyer-Olkin sampling adequacy, overall and by variable, of an invertible matrix."""
     precision = np.linalg.inv(correlation)
@@ -81,6 +85,7 @@ def bartlett(correlation: plugfolio.Floats, rows: int) -> tuple[float, int, floa
     return float(statistic), freedom, float(chdtrc(freedom, statistic))
 
 
+@plugfolio.checked
 @dataclass
 class PCA:
     """Replaces the features with their leading standardised principal components.
@@ -89,22 +94,15 @@ class PCA:
     explain the share `variance`, and "both" enough to satisfy each.
     """
 
-    components: int | str = "both"
-    variance: float = 0.85
+    components: PositiveInt | Literal["both", "eigenvalue", "variance"] = "both"
+    variance: Annotated[float, Field(gt=0, le=1)] = 0.85
 
     feature_lookback: ClassVar[int] = 0
+    lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        if isinstance(self.components, str):
-            check_choice("components", self.components, _RULES)
-        else:
-            check_count("components", self.components, 1)
-        check_number("variance", self.variance, 0, 1, above=True)
-
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> PCA:
-        rows = panel.table(target.known)
-        rows = rows[_informed(rows)]
+        rows = panel.table(panel.informed(target.known))
         self.scaler_ = Scaler.fit(rows)
         self.rows_ = len(rows)
         self.all_ = Components.fit(self.scaler_.transform(rows))
@@ -113,7 +111,7 @@ class PCA:
 
     def reduce(self, panel: plugfolio.Panel) -> plugfolio.Panel:
         """The scores `pc1`, `pc2`, ...; NaN where a cell has no feature at all."""
-        scores = panel.map_rows(self._scores)
+        scores = panel.map_rows(self._scores, panel.informed(panel.wanted))
         return panel.with_features(scores, [f"pc{i + 1}" for i in range(scores.shape[2])])
 
     def explain(self) -> dict[str, Any]:
@@ -141,9 +139,7 @@ class PCA:
         return {"eigenvalue": large, "variance": enough}.get(self.components, max(large, enough))
 
     def _scores(self, rows: plugfolio.Floats) -> plugfolio.Floats:
-        scores = self.kept_.transform(self.scaler_.transform(rows))
-        scores[~_informed(rows)] = np.nan
-        return scores
+        return self.kept_.transform(self.scaler_.transform(rows))
 
     def _adequacy(self) -> str:
         from scipy.linalg import qr
@@ -162,8 +158,3 @@ class PCA:
             f"chi-squared is {statistic:,.1f} on {freedom} degrees of freedom (p = {p:.3g})."
             + (f" Left out as blends of others: {width - rank}." if rank < width else "")
         )
-
-
-def _informed(rows: plugfolio.Floats) -> plugfolio.Bools:
-    """The rows that have any feature; the others are still warming up."""
-    return np.logical_or.reduce(np.isfinite(rows), axis=1)

@@ -154,7 +154,7 @@ def test_series_without_noise_give_finite_results(series, order):
         (np.eye(9), (0, 1, 0), "one dimension"),
         (["a", "b"], (0, 1, 0), "only numbers"),
         (np.arange(50), (1, 1), "p, d and q"),
-        (np.arange(50), (1, -1, 1), "`d`"),
+        (np.arange(50), (1, -1, 1), "equal to 0"),
     ],
 )
 def test_bad_input_gets_a_plain_message(series, order, message):

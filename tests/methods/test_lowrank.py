@@ -98,8 +98,8 @@ def test_a_singular_matrix_is_rebuilt_exactly(method, scale):
 @pytest.mark.parametrize(
     ("matrix", "rank", "method", "message"),
     [
-        (np.eye(3), 4, "svd", "from 1 to 3"),
-        (np.eye(3), 1.5, "svd", "whole number"),
+        (np.eye(3), 4, "svd", "at most 3"),
+        (np.eye(3), 1.5, "svd", "integer"),
         (np.eye(3), 1, "pca", 'Did you mean "pcr"'),
         ([[1, 2], [3, np.nan]], 1, "fa", "row 1, column 1"),
         ([1, 2, 3], 1, "fa", "rows and columns"),

@@ -37,22 +37,6 @@ def test_our_cell_with_tanh_is_torchs_lstm():
     torch.testing.assert_close(torch.stack(cell(inputs)[0]), torch.nn.LSTM.forward(cell, inputs)[0])
 
 
-def test_the_optimiser_takes_the_steps_of_torchs_own_adam():
-    from plugfolio_plugins.recurrent.network import _Adam
-
-    torch.manual_seed(0)
-    ours, theirs, inputs = torch.nn.Linear(3, 2), torch.nn.Linear(3, 2), torch.randn(8, 3)
-    theirs.load_state_dict(ours.state_dict())
-    optimiser, reference = _Adam(ours, 0.1), torch.optim.Adam(theirs.parameters(), 0.1)
-    for _ in range(5):
-        optimiser.descend(ours(inputs).square().sum())
-        reference.zero_grad()
-        theirs(inputs).square().sum().backward()
-        torch.nn.utils.clip_grad_norm_(theirs.parameters(), 1)
-        reference.step()
-    torch.testing.assert_close(ours.weight, theirs.weight, atol=1e-4, rtol=0)
-
-
 def test_the_default_is_two_layers_of_45_units():
     network = fitted(recurrent.Lstm(epochs=1), *planted(days=20, width=6)).network_
     layers = 4 * 45 * (10 + 45 + 2) + 4 * 45 * (45 + 45 + 2)

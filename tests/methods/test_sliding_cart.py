@@ -177,5 +177,5 @@ def test_constant_prices_or_a_single_stock_abstain(close):
     "bad", [{"window": 2}, {"max_lag": 0}, {"window_threshold": 65}, {"columns": ("roee",)}]
 )
 def test_bad_settings_are_refused(bad):
-    with pytest.raises(plugfolio.InputError, match=next(iter(bad))):
+    with pytest.raises(plugfolio.InputError, match=next(iter(bad)).removesuffix("s")):
         fitted(plugfolio.simulate(4, 200), 150, **bad)

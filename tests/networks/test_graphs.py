@@ -92,7 +92,7 @@ def test_the_diagonal_is_ignored_and_the_input_is_left_as_it_was(build):
         (([[0, np.nan], [np.nan, 0]],), "0 and 1 is nan"),
         (([[0, 1], [2, 0]],), "symmetric"),
         (([[0, -1], [-1, 0]],), "negative"),
-        ((WORKED, -1), "`edges` must be a whole number"),
+        ((WORKED, -1), "edges = -1"),
     ],
 )
 def test_a_bad_matrix_or_budget_is_refused_plainly(arguments, message):

@@ -98,14 +98,14 @@ def test_the_filter_abstains_with_too_few_stocks_or_days(stocks, days):
     [
         (NetworkClusters, {"graph": "pmgf"}, 'Did you mean "pmfg"'),
         (NetworkClusters, {"pick": "centre"}, 'Did you mean "central"'),
-        (NetworkClusters, {"window": 5}, "20 or more"),
-        (NetworkClusters, {"count": 0.3}, "whole number"),
+        (NetworkClusters, {"window": 5}, "equal to 20"),
+        (NetworkClusters, {"count": 0.3}, "integer"),
         (NetworkClusters, {"count": 5, "per_cluster": 2}, "not both"),
         (NetworkClusters, {"clusters": 5}, "needs `per_cluster`"),
         (NetworkClusters, {"graph": "mst", "edges": 50}, "only to the graph"),
         (NetworkClusters, {"similarity": "pearson", "bins": 5}, "only to the similarity"),
-        (ClusterLabels, {"clusters": 1}, "from 2 to 100"),
-        (ClusterLabels, {"every": 0}, "1 or more"),
+        (ClusterLabels, {"clusters": 1}, "equal to 2"),
+        (ClusterLabels, {"every": 0}, "greater than 0"),
     ],
 )
 def test_bad_settings_are_refused_at_once(plugin, settings, message):

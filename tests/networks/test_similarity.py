@@ -76,8 +76,8 @@ def test_a_similarity_does_not_depend_on_the_other_columns(returns, measure):
     ("arguments", "message"),
     [
         ((np.ones(5), 4), "a column for each stock"),
-        ((np.ones((5, 3)), 1), "from 2 to 100"),
-        ((np.ones((5, 3)), 2.5), "whole number"),
+        ((np.ones((5, 3)), 1), "equal to 2"),
+        ((np.ones((5, 3)), 2.5), "integer"),
         ((np.ones((5, 3)), 4, "wdith"), 'Did you mean "width"'),
         ((np.ones((2, 10_001)), 4), "at most 10,000"),
         ((pd.DataFrame({"A": [0, 1], "B": [0, np.inf]}), 4), "B include an infinite"),

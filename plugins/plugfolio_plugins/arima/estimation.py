@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import product
 from operator import attrgetter
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BeforeValidator, Field
 
+import plugfolio
 from plugfolio import Floats, InputError
 from plugfolio_plugins.arima.fitted import ArimaFit, checked_regressors, checked_series
 from plugfolio_plugins.arima.likelihood import climb, evaluate
-from plugfolio_plugins.settings import check_choice, check_count
 
-Order = Sequence[int | None] | None
 
-_MOST_LAGS = 100
-_MOST_DIFFERENCES = 10
-_MOST_SEARCHED = 20
+def _three(order: Any) -> Any:
+    if np.shape(order) != (3,):
+        raise ValueError("it should be p, d and q, such as (1, 1, 1)")
+    return order
+
+
+_Lags = Annotated[int, Field(ge=0, le=100)] | None
+Differences = Annotated[int, Field(ge=0, le=10)] | None
+ArimaOrder = Annotated[tuple[_Lags, Differences, _Lags], BeforeValidator(_three)] | None
+Criterion = Literal["aic", "bic"]
+MaxOrder = Annotated[int, Field(ge=0, le=20)]
+
 _KPSS_AT_5_PERCENT = 0.463
 # Variation below this share of the series' size is rounding.
 _ROUNDING = 1e-12
@@ -31,12 +40,13 @@ _REAL_PAIRS = ((1.1,), (-0.8,))
 _COMPLEX_PAIRS = ((0.8, -1.1), (0.0, -1.1), (-0.5, -1.1))
 
 
+@plugfolio.checked
 def fit_arima(
     series: Any,
-    order: Order = None,
+    order: ArimaOrder = None,
     *,
-    criterion: str = "aic",
-    max_order: int = 3,
+    criterion: Criterion = "aic",
+    max_order: MaxOrder = 3,
     regressors: Any = None,
 ) -> ArimaFit:
     """Fit ARIMA(p, d, q) to a series without gaps. A mean is fitted only when d is 0.
@@ -45,7 +55,7 @@ def fit_arima(
     differences, up to 2, that pass the KPSS test at 5%, and p and q up to `max_order` by
     `criterion`, "aic" or "bic". With `regressors`, a row for each value, the errors are ARIMA.
     """
-    p, d, q = checked_order(order, criterion, max_order)
+    p, d, q = order or (None, None, None)
     values = checked_series(series)
     table = checked_regressors(regressors, len(values))
     problem = _Problem(values, table, p or 0, d or 0, q or 0)
@@ -66,19 +76,6 @@ def kpss(series: Floats) -> float:
         (1 - lag / (lags + 1)) * (centred[lag:] @ centred[:-lag]) for lag in range(1, lags + 1)
     )
     return float((centred.cumsum() ** 2).mean() / long_run) if long_run > 0 else 0.0
-
-
-def checked_order(order: Any, criterion: str, max_order: int) -> tuple[int | None, ...]:
-    check_choice("criterion", criterion, ("aic", "bic"))
-    check_count("max_order", max_order, 0, _MOST_SEARCHED)
-    if order is None:
-        return None, None, None
-    if np.shape(order) != (3,):
-        raise InputError(f"`order` must be p, d and q, such as (1, 1, 1), not {order!r}.")
-    for name, part in zip("pdq", order, strict=True):
-        if part is not None:
-            check_count(name, part, 0, _MOST_DIFFERENCES if name == "d" else _MOST_LAGS)
-    return tuple(None if part is None else int(part) for part in order)
 
 
 class _Problem:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 
+import plugfolio
 from plugfolio import Floats, InputError
 from plugfolio_plugins.arima.likelihood import latest_shocks, polynomial
-from plugfolio_plugins.settings import check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,29 +54,29 @@ class ArimaFit:
     def bic(self) -> float:
         return math.log(self.nobs) * self._parameter_count - 2 * self.loglik
 
-    def forecast(self, steps: int = 1, regressors: Any = None) -> Floats:
+    @plugfolio.checked
+    def forecast(self, steps: PositiveInt = 1, regressors: Any = None) -> Floats:
         """The next `steps` values. A fit with regressors needs their `steps` future rows."""
-        check_count("steps", steps, 1)
         future = checked_regressors(regressors, steps)
         if future.shape[1] != len(self.slopes):
             raise InputError(f"Give future `regressors` in {len(self.slopes)} columns, as fitted.")
         errors = self.series - self.regressors @ self.slopes
         return self._paths(errors, np.array([len(errors)]), steps)[0] + future @ self.slopes
 
-    def standard_errors(self, steps: int = 1) -> Floats:
+    @plugfolio.checked
+    def standard_errors(self, steps: PositiveInt = 1) -> Floats:
         """Of `forecast(steps)`, taking the parameters and the past shocks as known."""
         from scipy.signal import lfilter
 
-        check_count("steps", steps, 1)
         response = lfilter([1, *self.ma], self._integrated(), np.arange(steps) == 0)
         return np.sqrt(self.sigma2 * np.cumsum(response**2))
 
-    def rolling(self, series: Any, ends: Any, steps: int = 1) -> Floats:
+    @plugfolio.checked
+    def rolling(self, series: Any, ends: Any, steps: PositiveInt = 1) -> Floats:
         """Row i forecasts the `steps` values after `series[: ends[i]]`, with these parameters.
 
         Each forecast reads as many values as the fit did, and none from `ends[i]` on.
         """
-        check_count("steps", steps, 1)
         values, ends = checked_series(series), np.array(ends, np.int64, ndmin=1)
         if len(self.slopes):
             raise InputError(

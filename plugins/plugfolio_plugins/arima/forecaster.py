@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 import plugfolio
-from plugfolio_plugins.arima.estimation import checked_order, fit_arima
+from plugfolio_plugins.arima.estimation import (
+    ArimaOrder,
+    Criterion,
+    Differences,
+    MaxOrder,
+    fit_arima,
+)
 from plugfolio_plugins.arima.fitted import ArimaFit
 from plugfolio_plugins.timing import bars_to_fill
 
@@ -24,6 +30,7 @@ class _Fits(dict[str, ArimaFit]):
         return self
 
 
+@plugfolio.checked
 @dataclass
 class Arima:
     """Forecasts the label's return from ARIMA of the adjusted close, or with `log` its logarithm.
@@ -33,10 +40,10 @@ class Arima:
     step. Yu, Qin, Zhao and Wen use order (1, 3, 1) on the close itself, and forecast from one date.
     """
 
-    order: tuple[int, int, int] | None = None
-    d: int | None = None
-    criterion: str = "aic"
-    max_order: int = 3
+    order: ArimaOrder = None
+    d: Differences = None
+    criterion: Criterion = "aic"
+    max_order: MaxOrder = 3
     log: bool = True
 
     unit: ClassVar[str] = "return"
@@ -47,7 +54,6 @@ class Arima:
     def __post_init__(self) -> None:
         if self.order is not None and self.d is not None:
             raise plugfolio.InputError("Give `order` or `d`, not both: the order holds d.")
-        checked_order(self._order, self.criterion, self.max_order)
 
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> Arima:
         """Keep each symbol's training closes, to be fitted when it is first asked about.
@@ -90,7 +96,7 @@ class Arima:
         return {"Commonest orders": pd.DataFrame(orders, columns=["p, d, q", "symbols"]), **tables}
 
     @property
-    def _order(self) -> tuple[int | None, ...]:
+    def _order(self) -> ArimaOrder:
         return (None, self.d, None) if self.order is None else self.order
 
     def _levels(self, close: plugfolio.Floats) -> plugfolio.Floats:

@@ -1,5 +1,6 @@
 """`GRNN`: the network as a scikit-learn regressor, for use outside a study."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +13,7 @@ from plugfolio_plugins.grnn.network import Network
 _PRECISIONS = [np.float64, np.float32]
 
 
+@dataclass(eq=False, repr=False)
 class GRNN(RegressorMixin, BaseEstimator, Network):
     """A general regression neural network. `Network` describes its settings.
 
@@ -19,6 +21,8 @@ class GRNN(RegressorMixin, BaseEstimator, Network):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
+        # scikit-learn wants settings checked here, and not when they are set.
+        Network(**self.get_params())
         return super().fit(*validate_data(self, X, y, dtype=_PRECISIONS, y_numeric=True))
 
     def predict(self, X: Any) -> plugfolio.Floats:

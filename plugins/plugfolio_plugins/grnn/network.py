@@ -3,21 +3,22 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat, PositiveInt
 
 import plugfolio
 from plugfolio_plugins.figures import lines
 from plugfolio_plugins.grnn.patterns import SPREADS, Patterns, nearest
 from plugfolio_plugins.scaling import outlier_bounds
-from plugfolio_plugins.settings import check_count, check_number
 
 _SEARCH_PATTERNS = 4_000
 _VALIDATION_ROWS = 10_000
 
 
+@plugfolio.checked
 @dataclass(eq=False)
 class Network:
     """Predicts the mean of the training targets, weighted by 0.5 ** (distance / spread) ** 2.
@@ -31,16 +32,13 @@ class Network:
     By default that is 4,000 when the spread is searched for, and no limit when it is given.
     """
 
-    spread: float | None = None
-    folds: int = 4
-    max_patterns: int | None = None
+    spread: Annotated[FiniteFloat, Field(gt=0)] | None = None
+    folds: PositiveInt = 4
+    max_patterns: PositiveInt | None = None
 
     releases_gil = True
 
     def fit(self, x: plugfolio.Floats, y: plugfolio.Floats) -> Self:
-        check_count("folds", self.folds, 1)
-        if self.max_patterns is not None:
-            check_count("max_patterns", self.max_patterns, 1)
         y = np.array(y, float)
         self.range_: tuple[plugfolio.Floats, plugfolio.Floats] | None = None
         self.errors_: plugfolio.Floats | None = None
@@ -52,7 +50,6 @@ class Network:
             self.errors_ = self._cross_validate(x, y, groups)
             self.spread_ = float(SPREADS[self.errors_.argmin()])
         else:
-            check_number("spread", self.spread, 0, above=True)
             self.spread_ = float(self.spread)
             x = self._inputs(x)
             groups = _groups(x, self.max_patterns or len(x))

@@ -1,18 +1,17 @@
 """`LlePcaRf` and its ablations: an unsupervised first stage, then selection by a forest."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
 
 import plugfolio
 
 from ..figures import bars
 from ..preprocessing import Fill, MadClip, Neutralise, Step, ZScore, has_size
 from ..scaling import Scaler
-from ..settings import check_choice, check_count, check_number
 from .inputs import Inputs, Rows
 from .parts import Categories, Everything, Manifold, Part, Unchanged
 
@@ -21,7 +20,7 @@ _FEWEST_ROWS = 30
 _FEWEST_SYMBOLS = 10
 # The embedding holds a dense landmarks x landmarks matrix: 800 MB at this size.
 _MOST_LANDMARKS = 10_000
-_MOST_NEIGHBOURS = 200
+_Neighbours = Annotated[int, Field(ge=2, le=200)]
 
 
 @dataclass(kw_only=True)
@@ -33,16 +32,11 @@ class _TwoStages:
     """
 
     preprocess: Literal["auto", "per-date", "pooled"] = "auto"
-    rows: int = 20_000
+    rows: Literal[0] | Annotated[int, Field(ge=_FEWEST_ROWS)] = 20_000
     seed: int | None = None
 
     releases_gil: ClassVar[bool] = True
     _uses_categories: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        check_choice("preprocess", self.preprocess, ("auto", "per-date", "pooled"))
-        if self.rows != 0:
-            check_count("rows", self.rows, _FEWEST_ROWS)
 
     @property
     def feature_lookback(self) -> int | None:
@@ -104,6 +98,7 @@ class _TwoStages:
         return np.hstack([part.transform(rows) for part in self.parts_])
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class Rf(_TwoStages):
     """Keeps the continuous features that a random forest finds most useful for the label's sign.
@@ -113,23 +108,12 @@ class Rf(_TwoStages):
     paper's forest is `trees=1000, depth=0, rows=0`, where 0 means no limit.
     """
 
-    trees: int = 100
-    depth: int = 8
-    min_importance: float = 0.01
-    most: int = 26
-    keep_share: float | None = None
-    continuous_per_discrete: float | None = None
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("trees", self.trees, 1)
-        check_count("depth", self.depth, 0)
-        check_number("min_importance", self.min_importance, 0, 1)
-        check_count("most", self.most, 1)
-        if self.keep_share is not None:
-            check_number("keep_share", self.keep_share, 0, 1, above=True)
-        if self.continuous_per_discrete is not None:
-            check_number("continuous_per_discrete", self.continuous_per_discrete, 0)
+    trees: PositiveInt = 100
+    depth: NonNegativeInt = 8
+    min_importance: Annotated[float, Field(ge=0, le=1)] = 0.01
+    most: PositiveInt = 26
+    keep_share: Annotated[float, Field(gt=0, le=1)] | None = None
+    continuous_per_discrete: Annotated[FiniteFloat, Field(ge=0)] | None = None
 
     def choose(self, features: pd.DataFrame) -> plugfolio.Ints:
         """The rows to keep of a table of `importance` and `discrete`, most important first."""
@@ -172,6 +156,7 @@ class Rf(_TwoStages):
         return self.choose(self.features_)
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class Lle(_TwoStages):
     """Locally linear embedding of the continuous features, fitted on `landmarks` training rows.
@@ -180,39 +165,31 @@ class Lle(_TwoStages):
     `neighbours`, the one with the least reconstruction error is used; the paper's was 6.
     """
 
-    dimension: int | None = None
-    neighbours: int | Sequence[int] = (6, 9, 14, 20, 30, 45)
-    landmarks: int = 2000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.dimension is not None:
-            check_count("dimension", self.dimension, 1)
-        for neighbours in self._candidates or [self.neighbours]:
-            check_count("neighbours", neighbours, 2, _MOST_NEIGHBOURS)
-        check_count("landmarks", self.landmarks, _FEWEST_ROWS, _MOST_LANDMARKS)
-
-    @property
-    def _candidates(self) -> list[Any]:
-        return np.ravel(self.neighbours).tolist()
+    dimension: PositiveInt | None = None
+    neighbours: _Neighbours | Annotated[tuple[_Neighbours, ...], Field(min_length=1)] = (
+        6,
+        9,
+        14,
+        20,
+        30,
+        45,
+    )
+    landmarks: Annotated[int, Field(ge=_FEWEST_ROWS, le=_MOST_LANDMARKS)] = 2000
 
     def _first_stage(self, rows: Rows) -> list[Part]:
-        return [Manifold(rows, self.landmarks, self.dimension, self._candidates)]
+        return [Manifold(rows, self.landmarks, self.dimension, np.ravel(self.neighbours).tolist())]
 
 
 @dataclass(kw_only=True)
 class _WithPca(_TwoStages):
     """Each PCA keeps the fewest components that explain the share `variance`."""
 
-    variance: float = 0.9
+    variance: Annotated[float, Field(gt=0, le=1)] = 0.9
 
     _uses_categories: ClassVar[bool] = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("variance", self.variance, 0, 1, above=True)
 
-
+@plugfolio.checked
 @dataclass(kw_only=True)
 class LlePca(Lle, _WithPca):
     """LLE of the continuous features, beside PCA of the 0/1 features. Either kind may be absent."""
@@ -224,6 +201,7 @@ class LlePca(Lle, _WithPca):
         return parts
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class PcaRf(Rf, _WithPca):
     """One PCA of all the features, then the forest."""
@@ -232,11 +210,13 @@ class PcaRf(Rf, _WithPca):
         return [Everything(rows, self.variance)]
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class LleRf(Lle, Rf):
     """LLE of the continuous features, then the forest."""
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class LlePcaRf(LlePca, Rf):
     """The paper's method: LLE and PCA side by side, then the forest.

@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Annotated, Any, get_args
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from pydantic import Field, NonNegativeInt
 
 import plugfolio
 from plugfolio_plugins.networks.centrality import peripherality
 from plugfolio_plugins.networks.matrix import adjacency
 from plugfolio_plugins.networks.measures import adjusted_rand, clique_homogeneity
 from plugfolio_plugins.networks.modularity import louvain, louvain_labels
-from plugfolio_plugins.networks.recipe import FEWEST_STOCKS, GRAPHS, Recipe
+from plugfolio_plugins.networks.recipe import FEWEST_STOCKS, GraphName, Recipe
 from plugfolio_plugins.networks.spectrum import Spectrum
-from plugfolio_plugins.settings import check_choice, check_count
 
 # The name of the complete graph, whose weights are the similarity matrix.
 FULL = "full"
@@ -30,6 +30,7 @@ _MOST_DRAWS = 10_000
 _SHUFFLES = 199
 
 
+@plugfolio.checked
 @dataclass
 class Comparison:
     """Tables that compare `graphs` on a market's last day. Each is computed when first read.
@@ -41,23 +42,16 @@ class Comparison:
 
     market: plugfolio.Market
     recipe: Recipe
-    graphs: Sequence[str] = tuple(GRAPHS)
-    most_clusters: int = 20
-    seeds: int = 100
-    edge_draws: int = 100
-    subset_draws: int = 10
-    seed: int = 0
+    graphs: Sequence[GraphName] = get_args(GraphName)
+    most_clusters: Annotated[int, Field(ge=_FEWEST_CLUSTERS, le=_MOST_CLUSTERS)] = 20
+    seeds: Annotated[int, Field(ge=1, le=_MOST_DRAWS)] = 100
+    edge_draws: Annotated[int, Field(ge=0, le=_MOST_DRAWS)] = 100
+    subset_draws: Annotated[int, Field(ge=0, le=_MOST_DRAWS)] = 10
+    seed: NonNegativeInt = 0
 
     def __post_init__(self) -> None:
-        for name in self.graphs:
-            check_choice("graph", name, GRAPHS)
         if self.recipe.edges and "pd" not in self.graphs:
             raise plugfolio.InputError('`edges` applies only to the graph "pd". Add that graph.')
-        check_count("most_clusters", self.most_clusters, _FEWEST_CLUSTERS, _MOST_CLUSTERS)
-        check_count("seeds", self.seeds, 1, _MOST_DRAWS)
-        check_count("edge_draws", self.edge_draws, 0, _MOST_DRAWS)
-        check_count("subset_draws", self.subset_draws, 0, _MOST_DRAWS)
-        check_count("seed", self.seed, 0)
         try:
             self.returns, self.left_out = self.recipe.sample(self.market, len(self.market) - 1)
         except plugfolio.Abstain as reason:

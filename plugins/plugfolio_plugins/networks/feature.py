@@ -1,19 +1,20 @@
 """The `cluster` feature."""
 
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field, PositiveInt
 from scipy.optimize import linear_sum_assignment
 
 import plugfolio
 from plugfolio_plugins.networks.recipe import Recipe
 from plugfolio_plugins.networks.spectrum import spectral
-from plugfolio_plugins.settings import check_count
 
-_MOST_CLUSTERS = 100
 _NO_LABEL = -1
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class ClusterLabels(Recipe):
     """One true-or-false column for each of `clusters` spectral clusters of the market's network.
@@ -22,13 +23,8 @@ class ClusterLabels(Recipe):
     labels hold until the next. A stock that is not in it is false in every column.
     """
 
-    clusters: int = 8
-    every: int = 125
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_count("clusters", self.clusters, 2, _MOST_CLUSTERS)
-        check_count("every", self.every, 1)
+    clusters: Annotated[int, Field(ge=2, le=100)] = 8
+    every: PositiveInt = 125
 
     def __call__(self, market: plugfolio.Market) -> dict[str, plugfolio.Bools]:
         labels = np.full(market.shape, _NO_LABEL, np.int8)

@@ -1,25 +1,29 @@
 """The graphs that need no planarity test: proportional degree, and the spanning tree."""
 
 from itertools import islice
-from typing import Any
+from typing import Annotated, Any
 
 import networkx as nx
 import numpy as np
+from pydantic import Field
 from scipy import sparse
 from scipy.sparse import csgraph
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import Matrix, planar_size
 from plugfolio_plugins.networks.table import MOST_STOCKS
-from plugfolio_plugins.settings import check_count
 
 MOST_EDGES = MOST_STOCKS**2 // 2
 # Shares that are equal on paper must stay equal, whatever the matrix's scale.
 _DECIMALS = 9
 
 
+@plugfolio.checked
 def proportional_degree(
-    similarity: Any, edges: int | None = None, *, top_up: bool = False
+    similarity: Any,
+    edges: Annotated[int, Field(ge=0, le=MOST_EDGES)] | None = None,
+    *,
+    top_up: bool = False,
 ) -> nx.Graph:
     """The proportional degree (PD) network of Hosseini, Wormald and Tian (arXiv 1904.06007).
 
@@ -30,7 +34,6 @@ def proportional_degree(
     """
     matrix = Matrix.checked(similarity, signed=False)
     budget = planar_size(len(matrix)) if edges is None else edges
-    check_count("edges", budget, 0, MOST_EDGES)
     targets = _target_degrees(matrix.values.sum(axis=1), budget)
     room = targets.copy()
     joined = []

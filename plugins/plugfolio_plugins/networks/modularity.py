@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numba import njit
+from pydantic import NonNegativeInt
 from scipy import sparse
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import adjacency, numbered_by_size
-from plugfolio_plugins.settings import check_count
 
 
-def louvain(network: Any, seed: int = 0) -> pd.Series:
+@plugfolio.checked
+def louvain(network: Any, seed: NonNegativeInt = 0) -> pd.Series:
     """Each stock's cluster, from 0 for the largest, in a weighted graph or a similarity matrix.
 
     The resolution is 1. `seed` sets the order of visits. A stock with no edge is its own cluster.
     """
-    check_count("seed", seed, 0)
     weights, stocks = adjacency(network)
     return pd.Series(louvain_labels(weights, seed), stocks, name="cluster")
 

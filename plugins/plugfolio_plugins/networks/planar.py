@@ -23,19 +23,22 @@ def pmfg(similarity: Any) -> nx.Graph:
 
 
 def _planar_pairs(matrix: Matrix) -> Iterator[tuple[int, int]]:
-    graph = PlanarGraph(len(matrix))
-    known, refused, grown = reach(graph), 0, False
+    graph, neighbours = PlanarGraph(len(matrix)), [frozenset[int]()] * len(matrix)
+    # Ties give many stocks the same neighbours, and what fails for one fails for all.
+    refused: set[tuple[int, frozenset[int]]] = set()
+    known, grown = reach(graph), False
     for first, second in matrix.ranked_batches():
         possible = may_join(known, first, second)
         for i, j in zip(first[possible].tolist(), second[possible].tolist(), strict=True):
-            if graph.add(i, j):
-                grown = True
-                yield i, j
-            else:
-                refused += 1
+            if (i, neighbours[j]) in refused or not graph.add(i, j):
+                refused.add((i, neighbours[j]))
+                continue
+            neighbours[i], neighbours[j], grown = neighbours[i] | {j}, neighbours[j] | {i}, True
+            yield i, j
         # Finding the faces afresh costs about as much as one refusal for each stock.
-        if grown and refused > len(matrix):
-            known, refused, grown = reach(graph), 0, False
+        if grown and len(refused) > len(matrix):
+            known, grown = reach(graph), False
+            refused.clear()
 
 
 def tmfg(similarity: Any) -> nx.Graph:

@@ -86,6 +86,9 @@ class _Step(NamedTuple):
     def shared_faces(self) -> set[Face]:
         return self.skeleton.faces_with([*self.entry.vertices, *self.exit.vertices])
 
+    def other_face(self, pair: Part, face: Face) -> Face:
+        return (self.skeleton.faces_with(pair.vertices) - {face}).pop()
+
 
 class PlanarGraph:
     """On the vertices 0 to `size` - 1, with no edge at first."""
@@ -188,22 +191,17 @@ class PlanarGraph:
         crossed = [step.shared_faces().pop() for step in route]
         # At each pair on the way, the two faces that the new edge does not cross.
         behind = [
-            [
-                (route[k].skeleton.faces_with(pair.vertices) - {crossed[k]}).pop()
-                for k in (at, at + 1)
-            ]
-            for at, pair in enumerate(step.exit for step in route[:-1])
+            (left.other_face(left.exit, face), right.other_face(right.entry, following))
+            for (left, face), (right, following) in pairwise(zip(route, crossed, strict=True))
         ]
         whole = max((step.skeleton for step in route), key=lambda part: len(part.vertices))
         for step in route:
             if step.skeleton is not whole:
                 whole.absorb(step.skeleton)
                 self.rigid.pop(step.skeleton, None)
-        for step, (gone, kept), (left, right) in zip(
-            route, pairwise(crossed), behind, strict=False
-        ):
-            pair = step.exit
-            whole.glue(gone, kept, pair.vertices)
+        for at, (left, right) in enumerate(behind):
+            pair = route[at].exit
+            whole.glue(crossed[at], crossed[at + 1], pair.vertices)
             pair.sides -= 1
             if pair.sides == 1:
                 # Nothing else meets at this pair, and it is no edge of the graph.

@@ -1,25 +1,27 @@
 """From a market to a network: the steps that the filter, the feature and the command share."""
 
 from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 import plugfolio
 from plugfolio_plugins.networks.greedy import MOST_EDGES, mst, proportional_degree
 from plugfolio_plugins.networks.planar import pmfg, tmfg
-from plugfolio_plugins.networks.similarity import BINNINGS, MOST_BINS, nmi, pearson, spearman
-from plugfolio_plugins.settings import check_choice, check_count
+from plugfolio_plugins.networks.similarity import Binning, Bins, nmi, pearson, spearman
 
 GRAPHS = {"pd": proportional_degree, "pmfg": pmfg, "tmfg": tmfg, "mst": mst}
-SIMILARITIES = ("nmi", "pearson", "spearman")
+GraphName = Literal["pd", "pmfg", "tmfg", "mst"]
 FEWEST_STOCKS = 4
 FEWEST_DAYS = 20
 # Chance alone raises the NMI of a short history, which would put new listings at the centre.
 _LEAST_COVERAGE = 0.8
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class Recipe:
     """How a network is built from the last `window` daily returns.
@@ -27,26 +29,18 @@ class Recipe:
     `bins` and `binning` are those of `nmi`; `edges` is the budget of the "pd" graph.
     """
 
-    graph: str = "pd"
-    similarity: str = "nmi"
-    window: int = 250
-    bins: int | None = None
-    binning: str = "width"
-    edges: int | None = None
+    graph: GraphName = "pd"
+    similarity: Literal["nmi", "pearson", "spearman"] = "nmi"
+    window: Annotated[int, Field(ge=FEWEST_DAYS)] = 250
+    bins: Bins = None
+    binning: Binning = "width"
+    edges: Annotated[int, Field(ge=1, le=MOST_EDGES)] | None = None
 
     def __post_init__(self) -> None:
-        check_choice("graph", self.graph, GRAPHS)
-        check_choice("similarity", self.similarity, SIMILARITIES)
-        check_choice("binning", self.binning, BINNINGS)
-        check_count("window", self.window, FEWEST_DAYS)
-        if self.bins is not None:
-            check_count("bins", self.bins, 2, MOST_BINS)
         if self.similarity != "nmi" and (self.bins is not None or self.binning != "width"):
             raise plugfolio.InputError('`bins` and `binning` apply only to the similarity "nmi".')
-        if self.edges is not None:
-            check_count("edges", self.edges, 1, MOST_EDGES)
-            if self.graph != "pd":
-                raise plugfolio.InputError('`edges` applies only to the graph "pd".')
+        if self.edges is not None and self.graph != "pd":
+            raise plugfolio.InputError('`edges` applies only to the graph "pd".')
 
     def sample(self, market: plugfolio.Market, row: int) -> tuple[pd.DataFrame, pd.DataFrame]:
         """Log returns up to `row` of the stocks that can join its network, and why others cannot.

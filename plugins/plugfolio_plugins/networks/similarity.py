@@ -6,24 +6,26 @@ a constant series, or of a pair with no days in common.
 """
 
 from math import isqrt
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numba import njit
+from pydantic import Field
 
 import plugfolio
 from plugfolio_plugins.networks.table import checked_table
-from plugfolio_plugins.settings import check_choice, check_count
 
-BINNINGS = ("width", "count")
-MOST_BINS = 100
+Binning = Literal["width", "count"]
+Bins = Annotated[int, Field(ge=2, le=100)] | None
+
 _PAPER_BINS = 20
 # Counting into several tables at once keeps the processor from waiting on one busy cell.
 _TABLES = 4
 
 
-def nmi(returns: Any, bins: int | None = None, binning: str = "width") -> Any:
+@plugfolio.checked
+def nmi(returns: Any, bins: Bins = None, binning: Binning = "width") -> Any:
     """Normalised mutual information, 2 I(X; Y) / (H(X) + H(Y)), from 0 to 1.
 
     Each stock's own returns are cut into `bins` of equal "width" or equal "count". The default
@@ -32,8 +34,6 @@ def nmi(returns: Any, bins: int | None = None, binning: str = "width") -> Any:
     """
     values = _checked_returns(returns)
     bins = default_bins(len(values)) if bins is None else bins
-    check_count("bins", bins, 2, MOST_BINS)
-    check_choice("binning", binning, BINNINGS)
     days, stocks = values.shape
     # The code `bins` marks a missing day. Rows of it pad the last group of tables.
     codes = np.full((stocks + _TABLES, days), bins, np.uint8)

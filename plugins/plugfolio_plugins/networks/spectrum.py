@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 from scipy import linalg, sparse
 from scipy.cluster import vq
 from scipy.sparse import csgraph
@@ -11,20 +12,20 @@ from scipy.sparse.linalg import eigsh
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import adjacency, numbered_by_size
-from plugfolio_plugins.settings import check_count
 
 # Above this many stocks Lanczos iteration is faster than a dense solver.
 _MOST_DENSE = 300
 _FEWEST_BY_GAP, _MOST_BY_GAP = 3, 20
 
 
-def spectral(network: Any, clusters: int | None = None) -> pd.Series:
+@plugfolio.checked
+def spectral(network: Any, clusters: PositiveInt | None = None) -> pd.Series:
     """Each stock's cluster, from 0 for the largest. By default the eigengap sets their number.
 
     As in the paper, a graph's edges all weigh 1, and a similarity matrix is a weighted graph.
     """
-    if clusters is not None:
-        check_count("clusters", clusters, 1, len(network))
+    if clusters is not None and clusters > len(network):
+        raise plugfolio.InputError(f"`clusters` is {clusters}, for {len(network)} stocks.")
     spectrum = Spectrum(network, clusters or _MOST_BY_GAP)
     return spectrum.clusters(clusters or spectrum.suggested())
 

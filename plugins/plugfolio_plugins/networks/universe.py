@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
+from pydantic import PositiveInt
 
 import plugfolio
 from plugfolio_plugins.networks.centrality import peripherality
@@ -12,9 +13,9 @@ from plugfolio_plugins.networks.drawing import draw, lay_out
 from plugfolio_plugins.networks.modularity import louvain
 from plugfolio_plugins.networks.recipe import Recipe
 from plugfolio_plugins.networks.spectrum import spectral
-from plugfolio_plugins.settings import check_choice, check_count
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class NetworkClusters(Recipe):
     """Picks the most "peripheral" or "central" stocks of the network of that day's members.
@@ -25,26 +26,26 @@ class NetworkClusters(Recipe):
     The picking is our extension: Hosseini, Wormald and Tian build the network but trade nothing.
     """
 
-    pick: str = "peripheral"
-    count: int | None = None
-    per_cluster: int | None = None
-    clusters: int | None = None
+    pick: Literal["peripheral", "central"] = "peripheral"
+    count: PositiveInt | None = None
+    per_cluster: PositiveInt | None = None
+    clusters: PositiveInt | None = None
     seed: int | None = None
 
     releases_gil: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        check_choice("pick", self.pick, ("peripheral", "central"))
-        for setting in ("count", "per_cluster", "clusters"):
-            if (value := getattr(self, setting)) is not None:
-                check_count(setting, value, 1)
         if self.count and self.per_cluster:
             raise plugfolio.InputError("Give either `count` or `per_cluster`, not both.")
         if self.clusters and not self.per_cluster:
             raise plugfolio.InputError(
                 "`clusters` needs `per_cluster`: how many to take from each."
             )
+
+    @property
+    def lookback(self) -> int:
+        return self.window
 
     def select(self, history: plugfolio.Market) -> list[str]:
         self.graph_ = self.network(history, len(history) - 1)

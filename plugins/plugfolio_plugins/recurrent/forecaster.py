@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any, ClassVar, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,14 +11,15 @@ import plugfolio
 
 from ..figures import lines
 from ..scaling import Scaler, outlier_bounds
-from ..settings import check_choice, check_count, check_number
 from .sequences import Sequences
+from .settings import RecurrentSettings
 
 _FEWEST_ROWS = 30
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
-class Recurrent:
+class Recurrent(RecurrentSettings):
     """One network for all symbols, which reads each symbol's last `steps` bars of features.
 
     It learns whether the label is positive ("classify") or the label itself ("regress"); with
@@ -27,36 +28,9 @@ class Recurrent:
     epoch is a fresh sample of at most `rows` sequences, or all of them if that is 0.
     """
 
-    steps: int = 5
-    units: int = 45
-    layers: int = 2
-    activation: Literal["relu", "tanh"] = "relu"
-    task: Literal["classify", "regress"] = "classify"
-    relative: bool = False
-    epochs: int = 50
-    patience: int = 5
-    validation: float = 0.2
-    rows: int = 200_000
-    batch_size: int = 256
-    learning_rate: float = 1e-3
-    device: Literal["auto", "cpu", "cuda"] = "auto"
-    seed: int | None = None
-
-    gated: ClassVar[bool]
-
     def __post_init__(self) -> None:
         if find_spec("torch") is None:
             raise plugfolio.InputError("lstm and rnn need torch. Add it with `pip install torch`.")
-        check_choice("activation", self.activation, ("relu", "tanh"))
-        check_choice("task", self.task, ("classify", "regress"))
-        check_choice("device", self.device, ("auto", "cpu", "cuda"))
-        for setting, most in (("steps", 1000), ("units", 4096), ("layers", 32)):
-            check_count(setting, getattr(self, setting), 1, most)
-        for setting in ("epochs", "patience", "batch_size"):
-            check_count(setting, getattr(self, setting), 1)
-        check_count("rows", self.rows, 0)
-        check_number("validation", self.validation, 0, 0.9)
-        check_number("learning_rate", self.learning_rate, 0, above=True)
 
     @property
     def unit(self) -> str:
@@ -68,12 +42,14 @@ class Recurrent:
     def feature_lookback(self) -> int:
         return self.steps - 1
 
+    lookback = feature_lookback
+
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
         from .network import train
 
         if not panel.names:
             raise plugfolio.InputError('This model needs features. Set features = ["technical"].')
-        cells = _with_features(panel, target.known)
+        cells = panel.informed(target.known)
         training, validation = self._split(np.nonzero(cells)[0], target.horizon)
         self.scaler_ = Scaler.fit(panel.table(cells))
         sequences = Sequences.of(panel, cells, self.steps, self.scaler_)
@@ -87,7 +63,7 @@ class Recurrent:
 
         asked = panel.eligible.copy()
         asked[:start] = False
-        cells = _with_features(panel, asked)
+        cells = panel.informed(asked)
         scores = np.full(cells[start:].shape, np.nan)
         if cells.any():
             sequences = Sequences.of(panel, cells, self.steps, self.scaler_)
@@ -134,12 +110,6 @@ class Recurrent:
         if np.ptp(labels[training]) == 0:
             raise plugfolio.Abstain("the training labels are all alike")
         return labels
-
-
-def _with_features(panel: plugfolio.Panel, mask: plugfolio.Bools) -> plugfolio.Bools:
-    cells = mask.copy()
-    cells[mask] = np.isfinite(panel.table(mask)).any(axis=1)
-    return cells
 
 
 class Lstm(Recurrent):

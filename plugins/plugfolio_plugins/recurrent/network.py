@@ -5,19 +5,16 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
-from torch.optim.adam import adam
 
 import plugfolio
 
-if TYPE_CHECKING:
-    from .forecaster import Recurrent
-    from .sequences import Sequences
+from .sequences import Sequences
+from .settings import RecurrentSettings
 
 _ROWS_AT_ONCE = 2048
 _GRADIENT_NORM = 1.0
@@ -44,11 +41,11 @@ class ReluLstm(nn.LSTM):
         return [step.T for step in steps], None
 
 
-class Network(nn.Module):
+class RecurrentNetwork(nn.Module):
     """Recurrent layers, then one linear output from the last step: a logit or a scaled return."""
 
     def __init__(
-        self, settings: Recurrent, features: int, base: float, rng: np.random.Generator
+        self, settings: RecurrentSettings, features: int, base: float, rng: np.random.Generator
     ) -> None:
         super().__init__()
         shape = (features, settings.units, settings.layers)
@@ -75,43 +72,13 @@ class Network(nn.Module):
         return torch.cat([self(sequences[batch]) for batch in _batches(chosen, _ROWS_AT_ONCE)])
 
 
-class _Adam:
-    """Adam at torch's defaults, on clipped gradients. `torch.optim.Adam` takes seconds to load."""
-
-    def __init__(self, network: Network, learning_rate: float) -> None:
-        self._weights, self._rate = list(network.parameters()), learning_rate
-        self._means = [torch.zeros_like(weight) for weight in self._weights]
-        self._squares = [torch.zeros_like(weight) for weight in self._weights]
-        self._steps = [weight.new_zeros(()) for weight in self._weights]
-
-    def descend(self, loss: torch.Tensor) -> None:
-        for weight in self._weights:
-            weight.grad = None
-        loss.backward()
-        nn.utils.clip_grad_norm_(self._weights, _GRADIENT_NORM, foreach=True)
-        # With one step, the weights from the hidden state take no part.
-        gradients = [torch.zeros_like(w) if w.grad is None else w.grad for w in self._weights]
-        with torch.no_grad():
-            adam(
-                *(self._weights, gradients, self._means, self._squares, [], self._steps),
-                fused=True,
-                amsgrad=False,
-                beta1=0.9,
-                beta2=0.999,
-                lr=self._rate,
-                weight_decay=0,
-                eps=1e-8,
-                maximize=False,
-            )
-
-
 def train(
-    settings: Recurrent,
+    settings: RecurrentSettings,
     sequences: Sequences,
     labels: plugfolio.Floats,
     training: plugfolio.Ints,
     validation: plugfolio.Ints,
-) -> tuple[Network, list[dict[str, float]]]:
+) -> tuple[RecurrentNetwork, list[dict[str, float]]]:
     """The network of the epoch with the least validation loss, and every epoch's scores.
 
     With no `validation` sequences, the network of the last epoch.
@@ -123,8 +90,8 @@ def train(
     base = float(np.log(mean / (1 - mean))) if classify else mean
     validation = rng.permutation(validation)[: settings.rows or None]
     device = _device(settings.device)
-    network = Network(settings, sequences.table.shape[1], base, rng).to(device)
-    optimiser = _Adam(network, settings.learning_rate)
+    network = RecurrentNetwork(settings, sequences.table.shape[1], base, rng).to(device)
+    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
     answers = torch.tensor(labels, dtype=torch.float32, device=device)
 
     def scores(part: str, outputs: torch.Tensor, chosen: plugfolio.Ints) -> dict[str, float]:
@@ -138,7 +105,10 @@ def train(
             order, seen = rng.permutation(training)[: settings.rows or None], []
             for batch in _batches(order, settings.batch_size):
                 outputs = network(sequences[batch])
-                optimiser.descend(loss_of(outputs, answers[batch]))
+                optimiser.zero_grad()
+                loss_of(outputs, answers[batch]).backward()
+                nn.utils.clip_grad_norm_(network.parameters(), _GRADIENT_NORM, foreach=True)
+                optimiser.step()
                 seen.append(outputs.detach())
             row = scores("training", torch.cat(seen), order)
             if len(validation):
@@ -157,7 +127,7 @@ def train(
     return best.cpu().double(), history
 
 
-def predict(network: Network, sequences: Sequences, device: str) -> plugfolio.Floats:
+def predict(network: RecurrentNetwork, sequences: Sequences, device: str) -> plugfolio.Floats:
     """The network's output for every sequence."""
     with _repeatable():
         moved = copy.deepcopy(network).to(_device(device))

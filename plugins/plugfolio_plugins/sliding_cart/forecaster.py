@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from pydantic import Field, PositiveInt
 
 import plugfolio
-from plugfolio_plugins.settings import check_choice, check_count, check_number
 from plugfolio_plugins.sliding_cart.descriptors import describe, predicted_returns, shape_agreement
 from plugfolio_plugins.sliding_cart.drawing import draw_tree
 from plugfolio_plugins.sliding_cart.search import Search
@@ -23,6 +23,7 @@ _MOST_TRAINING_ROWS = 100_000
 _LEAD_COLUMNS = ["row", "target", "leader", "lag", "similarity", "probability", "forecast"]
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class SlidingCart(Search):
     """Forecasts that a stock repeats its leader's last returns (Liu and Yin, 2017).
@@ -34,12 +35,12 @@ class SlidingCart(Search):
     likeliest is followed. By default `accept` is the share of right training matches, at most 0.5.
     """
 
-    flat: float = 0.01
-    agreement: float = 1.0
-    cutoffs: int = 250
-    depth: int = 5
-    min_leaf: int = 20
-    accept: float | None = None
+    flat: Annotated[float, Field(ge=0, le=1)] = 0.01
+    agreement: Annotated[float, Field(gt=0, le=1)] = 1.0
+    cutoffs: PositiveInt = 250
+    depth: Annotated[int, Field(ge=1, le=20)] = 5
+    min_leaf: PositiveInt = 20
+    accept: Annotated[float, Field(ge=0, le=1)] | None = None
     columns: tuple[str, ...] | None = None
     seed: int | None = None
 
@@ -48,16 +49,6 @@ class SlidingCart(Search):
     uses_features: ClassVar[bool] = False
     feature_lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("flat", self.flat, 0, 1)
-        check_number("agreement", self.agreement, 0, 1, above=True)
-        check_count("cutoffs", self.cutoffs, 1)
-        check_count("depth", self.depth, 1, 20)
-        check_count("min_leaf", self.min_leaf, 1)
-        if self.accept is not None:
-            check_number("accept", self.accept, 0, 1)
 
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> SlidingCart:
         from sklearn.tree import DecisionTreeClassifier
@@ -163,7 +154,6 @@ class SlidingCart(Search):
         names = [name for name in market.columns if name.casefold() in _PAPER_COLUMNS]
         columns: list[tuple[str, str | None]] = []
         for name in sorted(names) if self.columns is None else self.columns:
-            check_choice("columns", name, market.columns)
             values = market.array(name)[wanted]
             if name in market.labels:
                 labels = [market.labels[name][code] for code in np.unique(values[values >= 0])]

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field, PositiveInt
 
+import plugfolio
 from plugfolio import Bools, Floats, Ints
-from plugfolio_plugins.settings import check_count, check_number
 
 # With fewer returns than this, chance alone gives a high correlation.
 _FEWEST_RETURNS = 50
@@ -20,6 +22,7 @@ _CELLS_AT_ONCE = 2**22
 _WINDOWS_AT_ONCE = 2**14
 
 
+@plugfolio.checked
 @dataclass(kw_only=True)
 class Search:
     """The two steps of the search.
@@ -35,24 +38,14 @@ class Search:
     lag is a match if the correlation there reaches `window_threshold`.
     """
 
-    history: int = 300
-    window: int = 10
-    max_lag: int = 10
-    history_threshold: float | None = None
-    window_threshold: float = 0.65
+    history: Annotated[int, Field(ge=10, le=100 * _MOST_BARS)] = 300
+    window: Annotated[int, Field(ge=3, le=_MOST_BARS)] = 10
+    max_lag: Annotated[int, Field(ge=1, le=_MOST_BARS)] = 10
+    history_threshold: Annotated[float, Field(ge=-1, le=1)] | None = None
+    window_threshold: Annotated[float, Field(ge=-1, le=1)] = 0.65
     lagged_history: bool = True
-    max_leaders: int = 20
-    refresh: int = 60
-
-    def __post_init__(self) -> None:
-        check_count("history", self.history, 10, 100 * _MOST_BARS)
-        check_count("window", self.window, 3, _MOST_BARS)
-        check_count("max_lag", self.max_lag, 1, _MOST_BARS)
-        if self.history_threshold is not None:
-            check_number("history_threshold", self.history_threshold, -1, 1)
-        check_number("window_threshold", self.window_threshold, -1, 1)
-        check_count("max_leaders", self.max_leaders, 1)
-        check_count("refresh", self.refresh, 1, _MOST_BARS)
+    max_leaders: PositiveInt = 20
+    refresh: Annotated[int, Field(ge=1, le=_MOST_BARS)] = 60
 
     def matches(self, returns: Floats, wanted: Bools, min_lag: int = 1) -> Iterator[pd.DataFrame]:
         """The matches of the `wanted` cells of (dates, symbols) returns, a refresh at a time.
