@@ -25,6 +25,11 @@ class Logged:
     dies_from: int = 10_000
 
     uses_features = False
+    cacheable = True
+
+    @property
+    def inputs(self):
+        return [Path(self.folder, "scale.txt")]
 
     def fit(self, panel, target):
         with log_in(self.folder).open("a") as log:

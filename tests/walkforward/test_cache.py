@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import plugfolio
+from plugfolio.cache import Cache
 from plugfolio.home import cache_folder
-from plugfolio.walkforward.store import Store
 from tests.walkforward.dropped_in import fitting_processes, write_plugin
 
 MARKET = plugfolio.simulate(8, 300, events=True)
@@ -102,31 +102,31 @@ def test_a_scripts_own_object_is_never_served_from_the_cache():
     np.testing.assert_array_equal(study.signals(jobs=1)["mine"].scores, -before)
 
 
-def test_a_run_resumes_from_the_folds_that_are_whole(folder):
-    _, whole = fits_and_scores(folder)
-    lost, damaged, _ = sorted(cache_folder().iterdir())
-    lost.unlink()
-    damaged.write_bytes(damaged.read_bytes()[:100])
-    fits, resumed = fits_and_scores(folder)
+def test_a_damaged_entry_or_index_is_a_miss_and_the_cache_recovers():
+    Cache().put("large", bytes(range(256)) * 1000)
+    (entry,) = cache_folder().rglob("*.val")
+    entry.write_bytes(entry.read_bytes()[:5000] + b"?" + entry.read_bytes()[5001:])
+    assert Cache().get("large") is None
 
-    assert fits == 2
-    np.testing.assert_array_equal(resumed, whole)
-
-
-def test_the_store_drops_what_was_used_longest_ago():
-    store = Store(most_bytes=3500)
-    for age, key in enumerate("abc"):
-        store.put(key, bytes(1000))
-        os.utime(max(cache_folder().iterdir(), key=os.path.getmtime), (age, age))
-    store.get("a")
-    store.put("d", bytes(1000))
-
-    assert [store.get(key) is not None for key in "abcd"] == [True, False, True, True]
+    (cache_folder() / "cache.db").write_bytes(b"not a database" * 100)
+    assert Cache().get("large") is None
+    Cache().put("large", 1)
+    assert Cache().get("large") == 1
 
 
-def test_stores_that_share_a_folder_never_see_half_a_value():
+def test_the_cache_drops_what_was_used_longest_ago():
+    cache = Cache(most_bytes=4_500_000)
+    for key in "abcd":
+        cache.put(key, bytes(1_000_000))
+    cache.get("a")
+    cache.put("e", bytes(1_000_000))
+
+    assert [key for key in "abcde" if cache.get(key)] == ["a", "d", "e"]
+
+
+def test_caches_that_share_a_folder_never_see_half_a_value():
     def churn(fill):
-        store, seen = Store(most_bytes=300_000), set()
+        store, seen = Cache(most_bytes=300_000), set()
         for turn in range(100):
             store.put(str(turn % 4), bytes([fill]) * 100_000)
             seen.add(store.get(str((turn + 3) % 4)))
@@ -142,17 +142,3 @@ def test_a_cache_that_cannot_be_written_costs_no_result(folder, monkeypatch):
     monkeypatch.setenv("PLUGFOLIO_HOME", str(folder / "scale.txt"))
 
     assert fits_and_scores(folder)[0] == 3
-
-
-def test_a_file_that_only_the_first_fold_opens_counts_for_every_fold(folder):
-    helpers = folder / "signal_helpers.py"
-    helpers.write_text(
-        "from functools import cache\nfrom pathlib import Path\n"
-        "sign = cache(lambda: int(Path(__file__).with_name('sign').read_text()))\n"
-        + helpers.read_text().replace("+market", "sign() * market")
-    )
-    (folder / "sign").write_text("1")
-    _, before = fits_and_scores(folder)
-    (folder / "sign").write_text("-1")
-
-    np.testing.assert_array_equal(fits_and_scores(folder)[1], -before)

@@ -65,7 +65,7 @@ def test_a_stopped_run_leaves_no_worker_file_or_traceback(tmp_path, interrupted)
 def test_a_plugin_that_kills_its_worker_loses_only_its_own_model(tmp_path):
     study = study_in(write_plugin(tmp_path), dies_from=280).add("other", "momentum")
 
-    with pytest.warns(UserWarning, match="A worker died in fold 10"):
+    with pytest.warns(UserWarning, match='died with exit status 1 .* forecaster "logged"'):
         result = study.run(jobs=2)
 
     assert list(result.failures) == ["mine"]

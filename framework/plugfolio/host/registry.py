@@ -5,6 +5,7 @@ from __future__ import annotations
 import pkgutil
 import traceback
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import chdir
 from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import entry_points
@@ -15,7 +16,7 @@ from typing import Any
 import pluggy
 
 from plugfolio.errors import InputError, PluginError, suggest
-from plugfolio.host import folders, hooks, reads
+from plugfolio.host import folders, hooks
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,8 @@ class Registry:
         folders.make_importable(paths)
         for point in entry_points(group=hooks.PROJECT):
             self._add(point.dist.name if point.dist else point.name, point.load, point.value)
-        with reads.watched() as self.files_read:
+        # A plugin may change the working folder as it is imported.
+        with chdir(Path.cwd()):
             for file in dict.fromkeys(files):
                 self._add(str(file), partial(folders.import_file, file), str(file))
 

@@ -1,140 +1,146 @@
-"""A digest of a plugin's settings and code, so that the cache never serves a stale fold."""
+"""When two plugins are the same, whose code a plugin runs, and whether it may be cached."""
 
 from __future__ import annotations
 
-import hashlib
 import inspect
 import io
 import pickle
-import re
 import sys
 import time
 from collections.abc import Iterable
-from functools import cache, lru_cache
-from importlib.util import find_spec
-from operator import attrgetter
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-from plugfolio.host import folders, reads
+from plugfolio.cache import BUILT_IN_PACKAGES, STARTED, digest, source_digest
+from plugfolio.host import folders
 from plugfolio.plugins.plugin import Plugin
 
-_STARTED = time.time()
-_IMPORT = re.compile(
-    rb"(?:^|[:;])[ \t]*(?:from +(\w+)[\w.]* +import|import +([\w., ]+))|import_module\(['\"](\w+)",
-    re.MULTILINE,
-)
-_HOST = "plugfolio"
+# What a built-in's settings may be made of.
+_PLAIN_PACKAGES = {*sys.stdlib_module_names, "numpy", "pandas"}
+_LIBRARY_FOLDERS = ("site-packages", "dist-packages")
+_STDLIB = str(Path(inspect.__file__).parent)
 
 
-class _Unknowable(Exception):
-    """The code or state behind a plugin cannot be pinned down."""
+class _Contents(pickle.Pickler):
+    """Pickles an object's state, and notes where each class and function in it comes from."""
 
-
-class _Recorder(pickle.Pickler):
-    """Pickles settings, and notes the top-level module of each class and function in them."""
-
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
+    def __init__(self, thing: Any) -> None:
+        super().__init__(file := io.BytesIO())
         self.fast = True  # With a memo, equal settings could pickle differently.
-        self.packages: set[str] = set()
+        self.modules: set[str] = set()
+        # False if a part is known only by its address, which means nothing to another process.
+        self.lasts = True
+        try:
+            self.dump(thing)
+        except Exception:  # A plugin's own state can raise anything as it is pickled.
+            self.lasts = False
+            file.write(str(id(getattr(thing, "prototype", thing))).encode())
+        self.digest = digest(file.getvalue())
 
-    def persistent_id(self, value: Any) -> str | None:
-        if not (inspect.isclass(value) or inspect.isfunction(value)):
+    def persistent_id(self, value: Any) -> Any:
+        if isinstance(value, Plugin):
+            return value.kind, value.name, value.prototype
+        wraps = callable(value) and hasattr(value, "__wrapped__") and not inspect.ismethod(value)
+        if not (inspect.isclass(value) or inspect.isfunction(value) or wraps):
             return None
-        package = value.__module__.partition(".")[0]
-        # A closure, or the leftover of an earlier import, is not what its file now says.
-        current = attrgetter(value.__qualname__)(sys.modules.get(value.__module__))
-        if current is not value:
-            raise _Unknowable
-        self.packages.add(package)
-        return f"{value.__module__}:{value.__qualname__}"
+        self.modules.add(value.__module__)
+        found: Any = sys.modules.get(value.__module__)
+        for name in value.__qualname__.split("."):
+            found = getattr(found, name, None)
+        if found is value or value.__module__ == "builtins":
+            return f"{value.__module__}:{value.__qualname__}"
+        # A lambda, a closure or the leftover of an earlier import has no name of its own.
+        self.lasts = False
+        return str(id(value))
 
 
-def identity(plugins: Iterable[Plugin]) -> str | None:
-    """Changes with the plugins' settings, their source, or any installed library's version.
+def identity(thing: Any) -> str:
+    """Equal for plugins, strategies or tuples of them that have the same code and settings."""
+    return _Contents(thing).digest
 
-    None where that cannot be known: for a script's own objects, which may read its variables,
-    and for source that was edited after it was imported.
+
+def is_built_in(thing: Any) -> bool:
+    """Whether a plugin or strategy runs Plugfolio's code alone."""
+    contents = _Contents(prototype := getattr(thing, "prototype", thing))
+    packages = set(map(_package, contents.modules)) - _PLAIN_PACKAGES
+    only_ours = bool(packages) and packages.issubset(BUILT_IN_PACKAGES)
+    return only_ours and contents.lasts and getattr(prototype, "cacheable", None) is not False
+
+
+def cache_key(plugin: Plugin) -> str | None:
+    """Changes with all that the plugin's output depends on, besides the data; None if unknown.
+
+    It is known for built-ins, for installed libraries' estimators, and where a plugin declares it.
     """
-    digest = hashlib.sha256(_environment().encode())
-    packages = {_HOST}
-    try:
-        for plugin in plugins:
-            recorder = _Recorder(pickled := io.BytesIO())
-            recorder.dump((plugin.kind, plugin.name, plugin.prototype))
-            own = {name for name in recorder.packages - {_HOST} if not _is_library(name)}
-            if "__main__" in own or (own and plugin.settings is None):
-                return None
-            digest.update(pickled.getvalue())
-            packages |= recorder.packages
-        for source in _sources(packages):
-            digest.update(source)
-    except (_Unknowable, pickle.PicklingError, AttributeError, TypeError, ValueError, OSError):
+    contents, prototype = _Contents(plugin), plugin.prototype
+    modules = [sys.modules[name] for name in contents.modules if name in sys.modules]
+    own = [module for module in modules if _is_own(module)]
+    # The host adapts an estimator, so that its class too is a built-in one.
+    adapted = _package(type(prototype).__module__) in BUILT_IN_PACKAGES and not own
+    declared = getattr(prototype, "cacheable", None)
+    if not contents.lasts or not (plugin.traits.cacheable or (adapted and declared is not False)):
         return None
-    return digest.hexdigest()
+    try:
+        code = _own_source(own) if own else "installed"
+        return code and digest(contents.digest, code, *_input_digests(plugin.traits.inputs))
+    except OSError:
+        return None
 
 
-def own_modules(plugins: Iterable[Plugin]) -> set[str]:
-    """The modules that define these plugins, if they are not installed where workers run."""
-    inner = [getattr(p.prototype, "estimator", getattr(p.prototype, "func", None)) for p in plugins]
-    things = [*(plugin.prototype for plugin in plugins), *inner]
-    names = {getattr(thing, "__module__", _HOST) for thing in things}
-    return {
-        name
-        for name in names | set(folders.dropped_in)
-        if name in sys.modules
-        and not name.startswith(_HOST)
-        and not _is_library(name.partition(".")[0])
-    }
+def own_modules() -> list[ModuleType]:
+    """The user's imported modules, which are installed neither as a library nor with Plugfolio."""
+    return [module for name, module in list(sys.modules.items()) if _is_own(module, name)]
 
 
-def _sources(packages: set[str]) -> list[bytes]:
-    """The code of these packages, and of the user's own modules that they import."""
-    sources: dict[str, bytes] = {}
-    waiting = set(packages) - sys.stdlib_module_names
-    while waiting:
-        package = waiting.pop()
-        files = _files(package)
-        if _is_library(package):
-            sources[package] = repr([reads.stamp(file) for file in files]).encode()
-            continue
-        imported_at = folders.dropped_in.get(package, _STARTED)
-        if package in sys.modules and any(file.stat().st_mtime > imported_at for file in files):
-            raise _Unknowable
-        sources[package] = b"\n".join(file.read_bytes() for file in files)
-        if package != _HOST:
-            imported = _imported_by(sources[package]) - sources.keys()
-            waiting |= {name for name in imported if not _is_library(name)}
-    return [sources[package] for package in sorted(sources)]
+def is_from_library(thing: Any) -> bool:
+    module = sys.modules.get(type(thing).__module__)
+    return (
+        _is_installed(_file(module)) and _package(type(thing).__module__) not in BUILT_IN_PACKAGES
+    )
 
 
-@lru_cache(maxsize=8)
-def _imported_by(source: bytes) -> set[str]:
-    clauses = (b"".join(match).decode().split(",") for match in _IMPORT.findall(source))
-    return {re.split(r"[. ]", name.strip())[0] for clause in clauses for name in clause} - {""}
+def _own_source(defining: list[ModuleType]) -> str | None:
+    """A digest of the modules that define a plugin, and of any that it may import."""
+    if not all(map(_file, defining)):
+        return None  # It was typed into a notebook.
+    imported = {*defining, *(m for m in own_modules() if m.__name__ != "__main__")}
+    parts = [
+        source_digest([Path(_file(module))], folders.dropped_in.get(module.__name__, STARTED))
+        for module in sorted(imported, key=_file)
+    ]
+    # A neighbour may be imported only once the plugin is at work.
+    places = {Path(_file(module)).parent for module in defining if module.__name__ != "__main__"}
+    parts.append(source_digest((f for place in places for f in place.glob("*.py")), time.time()))
+    return digest(*parts) if all(parts) else None
 
 
-def _places(package: str) -> list[Path]:
-    spec = getattr(sys.modules[package], "__spec__", None) if package in sys.modules else None
-    if (spec := spec or (None if package in sys.modules else find_spec(package))) is None:
-        return []
-    return [Path(place) for place in spec.submodule_search_locations or [spec.origin or ""]]
+def _input_digests(inputs: Iterable[Path]) -> list[str]:
+    digests = []
+    for place in inputs:
+        files = sorted(place.rglob("*")) if place.is_dir() else [place]
+        digests += [digest(file, file.read_bytes()) for file in files if not file.is_dir()]
+    return digests
 
 
-def _files(package: str) -> list[Path]:
-    found = (place.rglob("*.py") if place.is_dir() else [place] for place in _places(package))
-    return sorted(file for files in found for file in files)
-
-
-def _is_library(package: str) -> bool:
-    if package in sys.stdlib_module_names:
+def _is_own(module: Any, name: str | None = None) -> bool:
+    if not isinstance(module, ModuleType) or name not in (None, vars(module).get("__name__")):
+        return False
+    package, file = _package(module.__name__), _file(module)
+    if package in sys.stdlib_module_names or package in BUILT_IN_PACKAGES:
+        return False
+    if package == "__main__":
         return True
-    return any({"site-packages", "dist-packages"} & set(place.parts) for place in _places(package))
+    return file.endswith(".py") and not (_is_installed(file) or file.startswith(_STDLIB))
 
 
-@cache
-def _environment() -> str:
-    """Python's version and every installed distribution's, read from their folder names."""
-    names = (info.name for place in sys.path for info in Path(place).glob("*.dist-info"))
-    return repr((sys.version, sorted(names)))
+def _is_installed(file: str) -> bool:
+    return any(folder in file for folder in _LIBRARY_FOLDERS)
+
+
+def _file(module: ModuleType | None) -> str:
+    return str(getattr(module, "__dict__", {}).get("__file__") or "")
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
@@ -13,49 +9,13 @@ from plugfolio.data.market import Market
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import trade
-from plugfolio.errors import PlugfolioError, PluginError
 from plugfolio.features.panel import Panel
 from plugfolio.study.plan import Plan
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.cuts import THOROUGH
-from plugfolio.walkforward.runner import ModelSignals
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
-
-if TYPE_CHECKING:
-    from plugfolio.study.study import Study
-
-
-@dataclass(frozen=True, eq=False)
-class Traded:
-    plan: Plan
-    walk: ModelSignals
-    backtest: BacktestData
-    findings: AuditResult
-
-
-def trade_all(
-    study: Study,
-    plans: Mapping[str, Plan | PluginError],
-    walks: Mapping[str, ModelSignals | PlugfolioError],
-    thorough: bool = False,
-) -> dict[str, Traded | PlugfolioError]:
-    """Each model's backtest, or the error that stopped that model alone."""
-    outcomes: dict[str, Traded | PlugfolioError] = {}
-    for name, walk in walks.items():
-        plan = plans[name]
-        try:
-            if not isinstance(walk, ModelSignals):
-                raise walk
-            assert isinstance(plan, Plan)
-            backtest, findings = trade_and_audit(
-                study.market, study.start, plan, walk.signals, thorough
-            )
-            outcomes[name] = Traded(plan, walk, backtest, walk.findings + findings)
-        except PlugfolioError as error:
-            outcomes[name] = error
-    return outcomes
 
 
 def trade_and_audit(

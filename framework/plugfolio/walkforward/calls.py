@@ -6,7 +6,7 @@ import random
 import sys
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,10 +48,11 @@ def seed_globals(seed: int) -> None:
 
 @contextmanager
 def globals_restored() -> Iterator[None]:
-    """Leave the calling script's own random sequences as they were."""
+    """Leave the calling script's own random sequences and working folder as they were."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
-        yield
+        with chdir(Path.cwd()):
+            yield
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -93,14 +93,6 @@ def build_panel(
                 raise
             _recompute_day_by_day(plugin, seed, market, baseline)
     return bare.with_features(np.moveaxis(planes, 0, 2), names, categorical), findings
-
-
-def same_features(first: Sequence[Plugin], second: Sequence[Plugin]) -> bool:
-    return len(first) == len(second) and all(
-        a.prototype is b.prototype
-        or (a.settings is not None and (a.name, repr(a.settings)) == (b.name, repr(b.settings)))
-        for a, b in zip(first, second, strict=True)
-    )
 
 
 def _audit(

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast, get_args
 
 import numpy as np
 
 from plugfolio.arrays import Floats
+from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError, PlugfolioError
-from plugfolio.host import reads
-from plugfolio.plugins.identity import identity
+from plugfolio.plugins.identity import cache_key, identity
 from plugfolio.walkforward.audit import AuditResult
-from plugfolio.walkforward.calls import globals_restored
-from plugfolio.walkforward.cluster import Cluster
+from plugfolio.walkforward.cluster import on_cluster
 from plugfolio.walkforward.cuts import THOROUGH, block_cuts
-from plugfolio.walkforward.features import build_panel, same_features
+from plugfolio.walkforward.features import build_panel
 from plugfolio.walkforward.model import Model
 from plugfolio.walkforward.signals import Signals, Unit
-from plugfolio.walkforward.store import Store
 from plugfolio.walkforward.task import FoldOutput, Task
-from plugfolio.walkforward.workers import Workers, one_thread
+from plugfolio.walkforward.workers import WorkerDied, default_jobs, here, in_processes
 
 _SYMBOLS_A_TASK = 128
 _FOLDS_TO_LISTEN_TO = 8
@@ -42,8 +41,6 @@ class RunOptions:
     scheduler: str | None = None
     # All three probes, at many cuts, in place of a study's few truncations.
     thorough: bool = False
-    # What the plugins have read since they were imported. Runs add to it.
-    files_read: dict[str, reads.Stamp] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +52,7 @@ class ModelSignals:
     notes: list[str]
     exhibits: dict[str, Any]
     cached_folds: int = 0
+    fitted: tuple[bytes | None, ...] = ()
 
 
 def walk_forward(
@@ -67,16 +65,15 @@ def walk_forward(
     """Each model's walk from row `start`, or the error that stopped that model alone."""
     for model in models:
         _check_history(market, model, start)
-    store = Store(options.cache)
-    jobs = [_Job(market, model, start, options.thorough, store, on_progress) for model in models]
-    if pending := [job for job in jobs if job.remaining]:
-        workers = Cluster(options.scheduler) if options.scheduler else Workers(options.jobs)
-        with workers, globals_restored(), one_thread():
-            # One panel at a time, shared by the models with its features, to bound memory.
-            while pending:
-                group = [job for job in pending if _share_panel(job.model, pending[0].model)]
-                pending = [job for job in pending if job not in group]
-                _run_group(market, group, start, options, workers)
+    cache = Cache(options.cache)
+    jobs = [_Job(market, model, start, options.thorough, cache, on_progress) for model in models]
+    groups = defaultdict(list)
+    for job in jobs:
+        if job.remaining:
+            groups[identity(job.model.features), job.model.seed, job.model.strict].append(job)
+    # One panel at a time, shared by the models with its features, to bound memory.
+    for group in groups.values():
+        _run_group(market, group, start, options)
     return {job.model.name: job.error or job.joined() for job in jobs}
 
 
@@ -96,30 +93,30 @@ def _check_history(market: Market, model: Model, start: int) -> None:
         )
 
 
-def _share_panel(first: Model, second: Model) -> bool:
-    alike = (first.seed, first.strict) == (second.seed, second.strict)
-    return alike and same_features(first.features, second.features)
-
-
-def _run_group(
-    market: Market, jobs: list[_Job], start: int, options: RunOptions, workers: Workers | Cluster
-) -> None:
+def _run_group(market: Market, jobs: list[_Job], start: int, options: RunOptions) -> None:
     try:
-        with reads.watched() as files_read:
-            panel, findings = build_panel(market, jobs[0].model, start, options.thorough)
+        panel, findings = here(partial(build_panel, market, jobs[0].model, start, options.thorough))
     except PlugfolioError as error:
         for job in jobs:
             job.error = error
         return
-    options.files_read.update(files_read)
-    job_of = {task: job for job in jobs for task in job.remaining}
-    for task, outcome in workers.run(panel, list(job_of), lambda task: job_of[task].wants(task)):
-        if isinstance(outcome, FoldOutput):
-            outcome.feature_findings = findings
-            # A plugin may keep what it read in one fold, and open no file in the next.
-            options.files_read.update(outcome.files_read)
-            outcome.files_read = dict(options.files_read)
-        job_of[task].record(task, outcome)
+    for job in jobs:
+        works = [partial(Task.run, task, panel) for task in job.remaining]
+        if options.scheduler:
+            results = on_cluster(options.scheduler, works, bool)
+        elif options.jobs == 1:
+            results = ((work, here(work)) for work in works)
+        else:
+            results = in_processes(works, options.jobs or default_jobs())
+        try:
+            for work, outcome in results:
+                if isinstance(outcome, PlugfolioError):
+                    job.error = outcome
+                    break
+                outcome.feature_findings = findings
+                job.record(work.args[0], outcome)
+        except WorkerDied as death:
+            job.error = death.blaming(", ".join(map(str, job.model.fitted_plugins)))
 
 
 class _Job:
@@ -131,18 +128,17 @@ class _Job:
         model: Model,
         start: int,
         thorough: bool,
-        store: Store,
+        cache: Cache,
         on_progress: OnProgress,
     ) -> None:
-        self.model, self._market, self._store, self._on_progress = model, market, store, on_progress
+        self.model, self._market, self._cache, self._on_progress = model, market, cache, on_progress
         self.error: PlugfolioError | None = None
         self._tasks = _tasks(market, model, start, thorough)
-        self._failed_at = len(self._tasks)
         self._blocks: dict[Task, FoldOutput] = {}
-        self._code = identity((*model.features, *model.fitted_plugins)) if store.enabled else None
+        keys = [cache_key(plugin) for plugin in (*model.features, *model.fitted_plugins)]
+        self._code = repr(keys) if all(keys) else None
         for task in self._tasks if self._code else ():
-            block = store.get(self._key(task))
-            if block is not None and reads.unchanged(block.files_read):
+            if (block := cache.get(self._key(task))) is not None:
                 self._blocks[task] = block
         self._cached_folds = len({task.fold for task in self._blocks})
         on_progress(model.name, len(self._blocks), len(self._tasks))
@@ -151,18 +147,11 @@ class _Job:
     def remaining(self) -> list[Task]:
         return [task for task in self._tasks if task not in self._blocks]
 
-    def wants(self, task: Task) -> bool:
-        """After a failure only earlier tasks run, so the same error is shown on any workers."""
-        return self.error is None or self._tasks.index(task) < self._failed_at
-
-    def record(self, task: Task, outcome: FoldOutput | PlugfolioError | None) -> None:
-        if isinstance(outcome, FoldOutput):
-            self._blocks[task] = outcome
-            if self._code:
-                self._store.put(self._key(task), outcome)
-            self._on_progress(self.model.name, len(self._blocks), len(self._tasks))
-        elif outcome is not None and self.wants(task):
-            self.error, self._failed_at = outcome, self._tasks.index(task)
+    def record(self, task: Task, outcome: FoldOutput) -> None:
+        self._blocks[task] = outcome
+        if self._code:
+            self._cache.put(self._key(task), outcome)
+        self._on_progress(self.model.name, len(self._blocks), len(self._tasks))
 
     def joined(self) -> ModelSignals:
         scores, eligible = np.full(self._market.shape, np.nan), np.zeros(self._market.shape, bool)
@@ -189,6 +178,7 @@ class _Job:
             notes,
             exhibits,
             self._cached_folds,
+            (block.fitted,),
         )
 
     def _key(self, task: Task) -> str:

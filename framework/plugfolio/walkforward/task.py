@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import sys
-import threading
 from collections import Counter
-from contextlib import nullcontext
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,16 +11,12 @@ import numpy as np
 from plugfolio.arrays import Bools, Floats
 from plugfolio.errors import PlugfolioError
 from plugfolio.features.panel import Panel
-from plugfolio.host import reads
 from plugfolio.walkforward.audit import Auditor, AuditResult, Outputs
-from plugfolio.walkforward.calls import blamed
 from plugfolio.walkforward.chain import Chain, Forecast
 from plugfolio.walkforward.cuts import THOROUGH, spoken_cuts
 from plugfolio.walkforward.model import Fold, Model
 from plugfolio.walkforward.tampering import scrambled, truncated
 
-# Plugins may draw from global generators, so a process runs only one such task at a time.
-_GLOBAL_STATE = threading.Lock()
 _SYMBOLS_TO_PROBE = 6
 
 
@@ -37,7 +30,7 @@ class FoldOutput:
     abstentions: Counter[str]
     findings: AuditResult
     exhibits: dict[str, Any]
-    files_read: dict[str, reads.Stamp] = field(default_factory=dict)
+    fitted: bytes | None
     # The audit of the features that it was fitted on, so that a cached run can report it.
     feature_findings: AuditResult = field(default_factory=AuditResult)
 
@@ -53,25 +46,12 @@ class Task:
     listens: bool = True
     explains: bool = False
 
-    def for_worker(self) -> Task:
-        """Without the feature plugins, whose work is already in the panel."""
-        return replace(self, model=replace(self.model, features=()))
-
     def run(self, panel: Panel) -> FoldOutput | PlugfolioError:
         """Fit, forecast and audit. A plugin's failure is returned, so that other models go on."""
-        alone = nullcontext() if self.model.suits_threads else _GLOBAL_STATE
         try:
-            with alone, reads.watched() as files_read:
-                had_torch = "torch" in sys.modules
-                block = self._run(panel.cut(self.fold.stop))
-                # A plugin that imports torch as it works was not seeded the first time.
-                seeds_itself = any(hasattr(p.prototype, "seed") for p in self.model.fitted_plugins)
-                if not had_torch and "torch" in sys.modules and not seeds_itself:
-                    block = self._run(panel.cut(self.fold.stop))
+            return self._run(panel.cut(self.fold.stop))
         except PlugfolioError as error:
             return error
-        block.files_read = files_read
-        return block
 
     def _run(self, panel: Panel) -> FoldOutput:
         span = slice(self.columns.start, self.columns.stop)
@@ -86,11 +66,11 @@ class Task:
             unused = chain.copy(probed) if self.cuts or self.listens else chain
             forecast = chain.run(panel, self.fold.start)
             findings = self._audit(unused, panel, forecast, probed)
-        forecasters = (s.instance for s in chain.stages if s.plugin.kind == "forecaster")
-        unit = str(getattr(next(forecasters, None), "unit", ""))
-        exhibits = _exhibits(chain) if self.explains and chain.pooled is not None else {}
+        exhibits, fitted = (chain.exhibits(), chain.packed()) if self.explains else ({}, None)
         scores, eligible = forecast.scores[:, span].copy(), forecast.eligible[:, span].copy()
-        return FoldOutput(scores, eligible, unit, forecast.abstentions, findings, exhibits)
+        return FoldOutput(
+            scores, eligible, chain.unit, forecast.abstentions, findings, exhibits, fitted
+        )
 
     def _fitted(self, panel: Panel, columns: list[int]) -> Chain:
         return Chain(self.model, self.fold, panel.cut(self.fold.start + 1), columns)
@@ -138,15 +118,3 @@ class Task:
         if self.thorough and start in cuts:
             refitting.probe(scrambled, start)
         return auditor.findings + refitting.findings
-
-
-def _exhibits(chain: Chain) -> dict[str, Any]:
-    exhibits = {}
-    for stage in chain.stages:
-        if stage.plugin.has("explain"):
-            given, symbol = stage.call("explain"), stage.key[1]
-            with blamed(stage.plugin, stage.where):
-                for title, exhibit in dict(given or {}).items():
-                    name = f"{stage.plugin.name}: {title}" + (f" ({symbol})" if symbol else "")
-                    exhibits[name] = exhibit
-    return exhibits

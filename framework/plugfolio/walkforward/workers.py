@@ -1,247 +1,183 @@
-"""Runs tasks on this machine's cores: on threads where that helps, and else in processes."""
+"""Runs work in other processes, where a plugin can crash or change folder and harm nothing."""
 
 from __future__ import annotations
 
-import io
+import multiprocessing
 import os
-import queue
-import shutil
+import pickle
 import signal
 import sys
-import tempfile
 import threading
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor
-from contextlib import suppress
-from functools import lru_cache
+import warnings
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import closing, suppress
+from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
-from pathlib import Path
+from itertools import islice
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
-import cloudpickle
 import joblib
-from joblib.externals.loky import ProcessPoolExecutor, process_executor
-from threadpoolctl import threadpool_limits
+from joblib.externals.loky.backend import get_context
+from threadpoolctl import ThreadpoolController
 
-from plugfolio.errors import PlugfolioError, PluginError
-from plugfolio.features.panel import Panel
+from plugfolio.errors import PluginError
 from plugfolio.host import folders
 from plugfolio.plugins.identity import own_modules
-from plugfolio.walkforward.task import FoldOutput, Task
+from plugfolio.walkforward.calls import globals_restored
+from plugfolio.walkforward.copies import Snapshot
 
-Outcome = FoldOutput | PlugfolioError
+_Value = TypeVar("_Value")
+Work = Callable[[], _Value]
 
-# A worker takes a second or two to start, so by default a study that is over sooner starts none.
-_SECONDS_BEFORE_WORKERS = 1.0
-_SECONDS_BETWEEN_LOOKS = 0.5
 _MOST_DEFAULT_JOBS = 8
-_PICKLING = threading.Lock()
+# Their threads do not survive a fork.
+_UNFORKABLE = ("polars", "jax", "tensorflow", "duckdb")
+# In a forked worker, the work of its pool.
+_inherited: Sequence[Work[Any]] = ()
 
 
-def one_thread() -> threadpool_limits:
-    """Hold BLAS and OpenMP to one thread, since their sums depend on how many there are."""
+class WorkerDied(Exception):
+    """A worker's process ended in the middle of its work. The text says how."""
+
+    def blaming(self, who: str) -> PluginError:
+        return PluginError(
+            f"A worker died {self} while running the {who}. If memory ran out, use fewer jobs."
+        )
+
+
+def default_jobs() -> int:
+    return min(int(joblib.cpu_count()), _MOST_DEFAULT_JOBS)
+
+
+def here(work: Work[_Value]) -> _Value:
+    """Run `work` in this process, as a worker would."""
+    # Sums in BLAS and OpenMP depend on the number of threads.
+    with globals_restored(), _thread_pools(len(sys.modules)).limit(limits=1):
+        return work()
+
+
+def apart(work: Work[_Value], who: str) -> _Value:
+    """Run `work` in a process of its own. If that dies, the error names `who`."""
+    try:
+        with closing(in_processes([work], 1)) as results:
+            return next(results)[1]
+    except WorkerDied as death:
+        raise death.blaming(who) from None
+
+
+def in_processes(
+    works: Sequence[Work[_Value]], jobs: int, is_wanted: Callable[[Any], bool] = lambda _: True
+) -> Generator[tuple[Any, _Value], None, None]:
+    """Yield each work with its result, in order, leaving out those that are no longer wanted.
+
+    A forked worker shares this process's memory. Any other is sent each work with its code.
+    """
+    forks, others = _can_fork(), set(multiprocessing.active_children())
+    if multiprocessing.current_process().daemon:  # Such a process may start no other.
+        yield from ((work, here(work)) for work in works if is_wanted(work))
+        return
+    context = multiprocessing.get_context("fork") if forks else get_context("loky")
+    jobs, workers = min(jobs, len(works)), set[Any]()
+    pool = ProcessPoolExecutor(jobs, context, _settle_in, (works if forks else (),))
+    positions = {id(work): position for position, work in enumerate(works)}
+
+    def submit(work: Work[_Value]) -> Work[_Value]:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+            call = partial(_run_inherited, positions[id(work)]) if forks else portable(work)
+            if call is None:
+                return partial(here, work)
+            future = pool.submit(call)
+        workers.update(set(multiprocessing.active_children()) - others)
+        return future.result
+
+    try:
+        _thread_pools(len(sys.modules))  # Or each forked worker would import for itself.
+        yield from in_order(submit, filter(is_wanted, works), 2 * jobs)
+    except BrokenExecutor:
+        pool.shutdown()
+        raise WorkerDied(_cause(worker.exitcode for worker in workers)) from None
+    finally:
+        for worker in workers:
+            worker.kill()
+        pool.shutdown(cancel_futures=True)
+
+
+def in_order(
+    submit: Callable[[Work[_Value]], Work[_Value]], works: Iterator[Work[_Value]], ahead: int
+) -> Iterator[tuple[Work[_Value], _Value]]:
+    """Keep `ahead` works under way. `submit` starts one, and gives the call that waits for it."""
+    running: deque[tuple[Work[_Value], Work[_Value]]] = deque()
+    while True:
+        running.extend((work, submit(work)) for work in islice(works, ahead - len(running)))
+        if not running:
+            return
+        work, result = running.popleft()
+        yield work, result()
+
+
+def portable(work: Work[_Value]) -> Work[_Value] | None:
+    """`work` with the code of plugins that a worker has not installed; None if it cannot move."""
+    packages = {m.__name__: list(m.__path__) for m in own_modules() if hasattr(m, "__path__")}
+    with suppress(pickle.PicklingError):
+        return partial(_run_sent, Snapshot(work), folders.search_path, packages)
+    return None
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules: int) -> ThreadpoolController:
+    """Finding the libraries is slow, so it is done again only once more modules are imported."""
     import_module("scipy.linalg")  # It has a BLAS of its own, which must be loaded to be limited.
-    return threadpool_limits(1)
+    return ThreadpoolController()
 
 
-class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
-        # A memoised function goes by name, which a worker may not know.
-        if isinstance(value, type(_mapped)) and value.__module__ in {
-            "__main__",
-            *folders.dropped_in,
-        }:
-            return _memoised, (value.__wrapped__, value.cache_parameters())
-        return super().reducer_override(value)
+def _can_fork() -> bool:
+    uses_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
+    return sys.platform == "linux" and not uses_gpu and not sys.modules.keys() & _UNFORKABLE
 
 
-def _memoised(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
-    return lru_cache(**parameters)(function)
+def _cause(exit_codes: Iterable[int | None]) -> str:
+    # The pool itself terminates the workers that are left.
+    code = next((code for code in exit_codes if code != -signal.SIGTERM), None)
+    if code is None:
+        return "by a signal"
+    return f"by {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
 
 
-def packed(task: Task) -> bytes:
-    """The task as bytes, carrying the code of plugins that a worker has not installed."""
-    with _PICKLING:
-        modules = [sys.modules[name] for name in own_modules(task.model.fitted_plugins)]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            packages = {m.__name__: list(m.__path__) for m in modules if hasattr(m, "__path__")}
-            payload = io.BytesIO()
-            _Pickler(payload).dump((task.for_worker(), folders.search_path, packages))
-            return payload.getvalue()
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+def _settle_in(works: Sequence[Work[Any]]) -> None:
+    global _inherited
+    _inherited = works
+    # Ctrl-C is for the main process, which then stops its workers.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # A progress bar's lock may have been held at the fork.
+    sys.stdout, sys.stderr = (getattr(s, "rich_proxied_file", s) for s in (sys.stdout, sys.stderr))
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
-def unpacked(payload: bytes) -> Task:
-    task, search_path, packages = cloudpickle.loads(payload)
+def _exit_with_parent() -> None:
+    """A run that is killed cannot stop its workers."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run_inherited(position: int) -> Any:
+    # The thread that forked would wait for ever on OpenMP threads that only the parent has.
+    with ThreadPoolExecutor(1) as thread:
+        result = thread.submit(here, _inherited[position]).result()
+    sys.stdout.flush()
+    return result
+
+
+def _run_sent(work: Snapshot[Work[Any]], search_path: list[str], packages: dict[str, Any]) -> Any:
     # So that a plugin can still import its neighbours as it works.
     sys.path.extend(folder for folder in search_path if folder not in sys.path)
     for name, path in packages.items():
         if name not in sys.modules and "." not in name and find_spec(name) is None:
             sys.modules[name] = ModuleType(name)
             sys.modules[name].__path__ = path
-    one_thread()
-    return task
-
-
-def crashed(task: Task) -> PluginError:
-    plugins = ", ".join(map(str, task.model.fitted_plugins))
-    return PluginError(
-        f"A worker died in fold {task.fold.number} while running the {plugins}. "
-        "If memory ran out, use fewer jobs."
-    )
-
-
-class Workers:
-    """`jobs` lanes that take tasks from one queue. None picks the number of cores."""
-
-    def __init__(self, jobs: int | None = None) -> None:
-        self._eager = jobs is not None and jobs > 1
-        self._jobs = jobs or min(joblib.cpu_count(), _MOST_DEFAULT_JOBS)
-        self._processes: dict[int, ProcessPoolExecutor] = {}
-        self._lock = threading.RLock()
-        self._folder: Path | None = None
-
-    def __enter__(self) -> Workers:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._jobs = 0
-            for process in self._processes.values():
-                process.shutdown(kill_workers=True)
-            if self._folder:
-                shutil.rmtree(self._folder, ignore_errors=True)
-
-    def run(
-        self, panel: Panel, tasks: list[Task], is_wanted: Callable[[Task], bool]
-    ) -> Iterator[tuple[Task, Outcome | None]]:
-        """Each task with its outcome as it finishes, or with None if it was no longer wanted."""
-        batch = _Batch(panel, tasks, is_wanted)
-        try:
-            # An explicit number of jobs keeps plugins out of this process, and so their crashes.
-            for lane in range(0 if self._eager else 1, min(self._jobs, len(tasks))):
-                threading.Thread(target=self._serve, args=(lane, batch), daemon=True).start()
-            for _ in tasks:
-                if not self._eager and batch.finished.empty() and (own := batch.take()):
-                    batch.complete(own, _run_here)
-                task, outcome = batch.finished.get()
-                if not isinstance(outcome, Outcome | None):
-                    raise outcome
-                yield task, outcome
-        finally:
-            batch.close()
-
-    def _serve(self, lane: int, batch: _Batch) -> None:
-        while task := batch.take(lambda task: task.model.suits_threads):
-            batch.complete(task, _run_here)
-        if not self._eager:
-            if batch.closed.wait(0 if lane in self._processes else _SECONDS_BEFORE_WORKERS):
-                return
-            # Take no task before the worker is warm: the first lane may finish them all sooner.
-            with suppress(Exception):
-                self._submit(lane, batch, _warm_up, packed(batch.waiting[-1]))
-        while task := batch.take():
-            batch.complete(task, lambda task, _: self._run_apart(lane, batch, task))
-
-    def _run_apart(self, lane: int, batch: _Batch, task: Task) -> Outcome:
-        try:
-            payload = packed(task)
-        except (TypeError, cloudpickle.pickle.PicklingError):
-            return _run_here(task, batch.panel)
-        try:
-            return self._submit(lane, batch, _run_packed, payload)
-        except ImportError:  # It holds something that only this process can name.
-            return _run_here(task, batch.panel)
-        except BrokenExecutor:
-            del self._processes[lane]
-            return crashed(task)
-
-    def _submit(self, lane: int, batch: _Batch, work: Callable[..., Any], payload: bytes) -> Any:
-        with self._lock:
-            if lane >= self._jobs:
-                raise BrokenExecutor
-            self._folder = self._folder or Path(tempfile.mkdtemp(prefix="plugfolio-"))
-            if lane not in self._processes:
-                # Ctrl-C is for the main process, which then stops its workers.
-                self._processes[lane] = ProcessPoolExecutor(
-                    1, initializer=signal.signal, initargs=(signal.SIGINT, signal.SIG_IGN)
-                )
-                self._processes[lane].submit(_settle_in, os.getpid(), self._folder)
-            if batch.file is None:
-                file = self._folder / f"panel-{len(list(self._folder.iterdir()))}"
-                joblib.dump(batch.panel, file)
-                batch.file = file
-            future = self._processes[lane].submit(work, payload, batch.file)
-        return future.result()
-
-
-class _Batch:
-    """The tasks on one panel, as the lanes share them."""
-
-    def __init__(self, panel: Panel, tasks: list[Task], is_wanted: Callable[[Task], bool]) -> None:
-        self.panel, self.waiting = panel, list(tasks)
-        self.file: Path | None = None
-        self.finished: queue.SimpleQueue[tuple[Task, Any]] = queue.SimpleQueue()
-        self.closed = threading.Event()
-        self._is_wanted = is_wanted
-        self._lock = threading.Lock()
-
-    def take(self, suits: Callable[[Task], bool] = lambda _: True) -> Task | None:
-        with self._lock:
-            if task := next(filter(suits, self.waiting), None):
-                self.waiting.remove(task)
-            return task
-
-    def complete(self, task: Task, run: Callable[[Task, Panel], Outcome]) -> None:
-        try:
-            self.finished.put((task, run(task, self.panel) if self._is_wanted(task) else None))
-        except Exception as error:  # Raised again by the caller, who would otherwise wait for ever.
-            self.finished.put((task, error))
-
-    def close(self) -> None:
-        with self._lock:
-            self.waiting.clear()
-        self.closed.set()
-
-
-def _run_here(task: Task, panel: Panel) -> Outcome:
-    # OpenMP's limit holds for one thread only.
-    with threadpool_limits(1, user_api="openmp"):
-        return task.run(panel)
-
-
-def _settle_in(parent: int, folder: Path) -> None:
-    """Make this worker last as long as its run, and no longer."""
-    # loky replaces a worker that grows by 300 MB, as one does on a large fold.
-    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
-
-    def watch() -> None:
-        # A run that is killed cannot stop its workers or delete their files.
-        while os.getppid() == parent:
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
-        shutil.rmtree(folder, ignore_errors=True)
-        os._exit(1)
-
-    if os.name == "posix":  # Elsewhere an orphan keeps its parent's number.
-        threading.Thread(target=watch, daemon=True).start()
-
-
-@lru_cache(maxsize=1)
-def _mapped(file: Path) -> Panel:
-    return joblib.load(file, mmap_mode="r")
-
-
-def _warm_up(payload: bytes, file: Path) -> None:
-    unpacked(payload)
-    _mapped(file)
-
-
-def _run_packed(payload: bytes, file: Path) -> Outcome:
-    return unpacked(payload).run(_mapped(file))
+    return here(work.copy())
