@@ -4,8 +4,9 @@ import plugfolio
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import buy_and_hold
 from plugfolio.evaluation.evaluate import evaluate
-from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
+from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
+from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio_strategies.top_k import TopK
 
 

@@ -166,7 +166,7 @@ def test_costs_and_dates_are_reported_but_never_chosen(grid, own):
 def test_models_fitted_in_batches_give_the_same_result(monkeypatch):
     grid = {"models.trend.forecaster.sign": [1, -1], "horizon": [1, 2]}
     together = swept(grid)
-    monkeypatch.setattr("plugfolio.study.execute._MOST_SCORES", 1)
+    monkeypatch.setattr("plugfolio.study.variants._MOST_SCORES", 1)
     pd.testing.assert_frame_equal(swept(grid).equity, together.equity)
 
 

@@ -15,10 +15,11 @@ from plugfolio.evaluation.evaluator import Evaluator
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of
-from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD, ComparisonRow
+from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 from plugfolio.evaluation.significance import Moments, probabilistic_sharpe
 from plugfolio.evaluation.trials import Trials, count_trials
+from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
 
 # Part of each replay holds the GIL, so more threads would only take more memory.
 _MOST_THREADS = 4

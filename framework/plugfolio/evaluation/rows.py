@@ -6,9 +6,6 @@ from typing import Any
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.walkforward.signals import Signals
 
-BUY_AND_HOLD = "buy-and-hold"
-BENCHMARK = "benchmark"
-
 
 @dataclass(frozen=True, eq=False)
 class ComparisonRow:

@@ -12,9 +12,10 @@ from plugfolio.data.market import Market
 from plugfolio.engine.trading import buy_and_hold
 from plugfolio.evaluation.evaluate import evaluate, named_rows
 from plugfolio.evaluation.metrics import summary
-from plugfolio.evaluation.rows import BUY_AND_HOLD, ComparisonRow
+from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.trials import Trials
 from plugfolio.report.result import Result
+from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.study import record
 from plugfolio.study.execute import ModelRun, Stopwatch, any_succeeded, execute, succeeded
 from plugfolio.study.experiment import Experiment, StudyInputs, resolve

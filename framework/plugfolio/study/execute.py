@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import time
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import filterfalse
 from typing import TypeVar
 
 from plugfolio.arrays import Floats
@@ -18,7 +16,6 @@ from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError, LookAheadError, PlugfolioError
 from plugfolio.evaluation.evaluate import thread_count
-from plugfolio.evaluation.random_portfolios import weighs_by_table
 from plugfolio.result.record import Status
 from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import Plan
@@ -28,9 +25,6 @@ from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed
 from plugfolio.walkforward.runner import ModelSignals, RunOptions, walk_forward, with_scores
 from plugfolio.walkforward.signals import Signals
-
-# Scores that a sweep holds in memory at once. A grid over many models is fitted in batches.
-_MOST_SCORES = 50_000_000
 
 _Item = TypeVar("_Item")
 
@@ -112,21 +106,13 @@ def execute(
     timed: Stopwatch | None = None,
 ) -> list[ModelRun]:
     """A run for each model, in the experiment's order. Models with one forecast share its fit."""
-    timed, runs = timed or Stopwatch(), _unstarted(experiment)
-    fits = grouped(succeeded(runs), lambda run: run.plan.forecast_key)
-    size = _MOST_SCORES // math.prod(experiment.market.shape) if experiment.is_sweep else len(fits)
-    size, done = max(size, 1), 0
-    for first in range(0, len(fits), size):
-        batch = fits[first : first + size]
-        with timed("walk-forward"):
-            _forecast(experiment, batch, options, progress)
-        ready = succeeded(run for fit in batch for run in fit)
-        with timed("trade"), progress_bars(progress if experiment.is_sweep else False) as report:
-            for _ in _trade(experiment, ready, options):
-                report("variants", done := done + 1, len(runs))
-        if first + size < len(fits):
-            for run in ready:
-                run.release()
+    timed = timed or Stopwatch()
+    with timed("walk-forward"):
+        runs = forecast(experiment, options, progress)
+    ready = succeeded(runs)
+    with timed("trade"), progress_bars(progress if experiment.is_sweep else False) as report:
+        for done, _ in enumerate(_trade(experiment, ready, options), 1):
+            report("variants", done, len(ready))
     return runs
 
 
@@ -229,12 +215,6 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
         yield from map(in_full, runs)
         return
 
-    def is_quick(run: ModelRun) -> bool:
-        """Other strategies can read prices, and may look ahead under one setting alone."""
-        trading = run.plan.trading
-        fits_replay = replay.supports(trading.strategy, trading.params)
-        return fits_replay and weighs_by_table(trading.strategy)
-
     def quickly(run: ModelRun) -> None:
         trading = run.plan.trading
         with run.attempt(), blamed(f'strategy "{trading.name}"'):
@@ -243,6 +223,12 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
 
     for alike in grouped(runs, lambda run: repr(run.plan.account)):
         replay = Replay(experiment.market, experiment.start, alike[0].plan.account)
-        with ThreadPoolExecutor(thread_count(options.jobs)) as pool:
-            yield from pool.map(quickly, filter(is_quick, alike))
-        yield from map(in_full, filterfalse(is_quick, alike))
+        for kind in grouped(alike, lambda run: run.plan.trading.strategy):
+            strategy = kind[0].plan.trading.strategy
+            if Replay.by_table(strategy):
+                with ThreadPoolExecutor(thread_count(options.jobs)) as pool:
+                    yield from pool.map(quickly, kind)
+            else:
+                # An allocator is shown no later bar. Any other strategy may look ahead under one
+                # setting alone, so each of its variants is audited.
+                yield from map(quickly if Replay.supports(strategy) else in_full, kind)

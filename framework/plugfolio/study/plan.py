@@ -14,9 +14,9 @@ import cloudpickle
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.trading import check_params
 from plugfolio.errors import InputError, PluginError
-from plugfolio.evaluation.rows import BENCHMARK, BUY_AND_HOLD
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.plugin import Plugin, build, locate
+from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
 from plugfolio.study.settings import ModelSettings, Settings
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.model import Model

@@ -13,11 +13,10 @@ import pandas as pd
 from plugfolio.arrays import Floats
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError
-from plugfolio.evaluation.course import Course
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of, summary
 from plugfolio.evaluation.overfitting import overfitting_probability
 from plugfolio.evaluation.rows import ComparisonRow
-from plugfolio.evaluation.selection import choose, follow_choices, switch_costs
+from plugfolio.evaluation.selection import choose, switch_costs
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trials, count_trials
 from plugfolio.report.result import Result
@@ -38,7 +37,7 @@ from plugfolio.study.experiment import Experiment, StudyInputs, model_names
 from plugfolio.study.grid import Variant, label_of, variants_of
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place
-from plugfolio.study.variants import experiments_of, has_own_market
+from plugfolio.study.variants import experiments_of, has_own_market, in_batches
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
@@ -107,11 +106,12 @@ def _run_variants(
     """Each variant's run, and the experiment on the study's own market, or else the first."""
     kept, runs = None, {}
     for experiment in experiments_of(inputs, variants):
-        runs |= {run.name: run for run in execute(experiment, options, progress)}
         if kept is None or has_own_market(experiment, inputs):
             kept = experiment
-        for name in runs.keys() - kept.plans.keys():
-            runs[name].release()
+        for batch in in_batches(experiment):
+            for run in runs.values():
+                run.release()
+            runs |= {run.name: run for run in execute(batch, options, progress)}
     assert kept is not None
     return kept, [runs[variant.name] for variant in variants]
 
@@ -153,21 +153,19 @@ def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
     """One account that follows each of `chosen` from its row, with the scores that it acted on."""
     market, picks = experiment.market, list(dict.fromkeys(chosen.values()))
     account = picks[0].plan.account
-    replay, courses = Replay(market, experiment.start, account), {}
+    replay, schedules = Replay(market, experiment.start, account), {}
     for run in picks:
         with globals_restored():
             seed_globals(run.plan.model.seed_for("strategy"))
-            given = run.plan.trading.strategy, run.plan.trading.params, run.signals
-            course = Course.planned(replay, *given)
-            courses[run] = course or Course.copied(replay, replay.backtest(*given))
+            trading = run.plan.trading
+            schedules[run] = replay.schedule(trading.strategy, trading.params, run.signals)
     # It is as well audited as the least audited of the variants that it followed.
     weakest = min(picks, key=lambda run: (run.plan.signals is None, run.audit.probes))
     signals = _joined({row: run.signals for row, run in chosen.items()})
     followed = ModelRun(WALK_FORWARD, audit=weakest.audit)
     followed.plan, followed.forecast = weakest.plan, ModelSignals(signals, weakest.audit, [], {})
-    followed.backtest = follow_choices(
-        Replay(market, min(chosen), account), {row: courses[run] for row, run in chosen.items()}
-    )
+    by_row = {row: schedules[run] for row, run in chosen.items()}
+    followed.backtest = Replay(market, min(chosen), account).follow(by_row)
     return followed
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,6 +15,9 @@ from plugfolio.study.settings import LOAD_KEYS
 
 _MARKET_KEYS = (*LOAD_KEYS, "start", "end")
 
+# Scores held in memory at once.
+_MOST_SCORES = 50_000_000
+
 
 def experiments_of(inputs: StudyInputs, variants: list[Variant]) -> Iterator[Experiment]:
     """Each is loaded when it is asked for, so that few markets are in memory at once."""
@@ -24,6 +28,16 @@ def experiments_of(inputs: StudyInputs, variants: list[Variant]) -> Iterator[Exp
     for alike in grouped(variants, market_labels):
         shared = {keys: value for keys, value in alike[0].values.items() if keys[0] in _MARKET_KEYS}
         yield _experiment(inputs.with_settings(applied(inputs.settings, shared)), alike)
+
+
+def in_batches(experiment: Experiment) -> Iterator[Experiment]:
+    """Parts of it whose signals fit in memory. Variants that share a fit stay together."""
+    plans = experiment.plans
+    fits = grouped(plans, lambda name: getattr(plans[name], "forecast_key", None))
+    size = max(1, _MOST_SCORES // math.prod(experiment.market.shape))
+    for first in range(0, len(fits), size):
+        names = [name for fit in fits[first : first + size] for name in fit]
+        yield replace(experiment, plans={name: plans[name] for name in names})
 
 
 def has_own_market(experiment: Experiment, inputs: StudyInputs) -> bool:
