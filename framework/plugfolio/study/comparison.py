@@ -47,13 +47,13 @@ def assemble(
     """Evaluate `rows`, one for each run that succeeded, and stack their tables into a result."""
     market, start, settings = experiment.market, experiment.start, experiment.settings
     with timed("statistics"):
-        baseline = buy_and_hold(market, start, settings.account)
+        baseline = buy_and_hold(market, start, experiment.account)
         rows = {**rows, BUY_AND_HOLD: ComparisonRow(baseline)}
         evaluation = evaluate(
             market,
             rows,
             start,
-            settings.account,
+            experiment.account,
             settings.statistics,
             seed=settings.seed,
             cache=options.cache,

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from plugfolio.arrays import Floats
@@ -17,6 +17,7 @@ from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError, LookAheadError, PlugfolioError
 from plugfolio.evaluation.evaluate import thread_count
 from plugfolio.result.record import Status
+from plugfolio.study.blending import blended
 from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
@@ -187,15 +188,31 @@ def _forecast(
 def _walk(
     experiment: Experiment, plans: list[Plan], options: RunOptions, progress: bool | None
 ) -> list[ModelSignals | PlugfolioError]:
-    market = experiment.market
+    """Each plan's signals. A part that several blends share is fitted once."""
+    market, parts, models = experiment.market, {}, {}
+    for part in (part for plan in plans for part in plan.parts):
+        if part.forecast_key not in parts:
+            name = part.model.name
+            name = f"{name} #{len(models)}" if name in models else name
+            parts[part.forecast_key], models[name] = part, replace(part.model, name=name)
     # Files are read first, so that a mistake in one is reported before any fit.
-    imported = {p: load_signals(p.signals, market) for p in plans if p.signals is not None}
+    imported = {
+        key: load_signals(part.signals, market, experiment.settings)
+        for key, part in parts.items()
+        if part.signals is not None
+    }
     with progress_bars(progress) as report:
-        walks = walk_forward(market, [p.model for p in plans], experiment.start, options, report)
-    for plan, scores in imported.items():
-        if isinstance(walk := walks[plan.model.name], ModelSignals):
-            walks[plan.model.name] = with_scores(walk, scores)
-    return [walks[plan.model.name] for plan in plans]
+        walks = walk_forward(market, list(models.values()), experiment.start, options, report)
+    made = dict(zip(parts, (walks[name] for name in models), strict=True))
+
+    def signals_of(plan: Plan) -> ModelSignals | PlugfolioError:
+        if plan.blend:
+            return blended(plan.blend, [signals_of(part.plan) for part in plan.blend])
+        walk, scores = made[plan.forecast_key], imported.get(plan.forecast_key)
+        is_imported = isinstance(walk, ModelSignals) and scores is not None
+        return with_scores(walk, scores) if is_imported else walk
+
+    return [signals_of(plan) for plan in plans]
 
 
 def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) -> Iterator[None]:

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import chdir
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from plugfolio.data.load import load
+import pandas as pd
+
+from plugfolio.data.load import load_rates, read_market
 from plugfolio.data.market import Market
+from plugfolio.engine.core.account import Account
+from plugfolio.evaluation.baselines import check_baseline
+from plugfolio.walkforward.training import TrainingSettings
 from plugfolio.errors import InputError, PlugfolioError, PluginError, suggest
 from plugfolio.host.registry import Registry
-from plugfolio.study.plan import Plan, located, plan
+from plugfolio.study.plan import Plan, PlanBuilder, located
 from plugfolio.study.settings import LOAD_KEYS, Settings, checked, place
 from plugfolio.study.window import first_decision_row, until
 
@@ -25,44 +31,60 @@ class StudyInputs:
 
     def __init__(self, settings: Settings, source: str = "") -> None:
         self.settings, self.source = settings, source
-        with located(place(source, "plugins")):
+        # A plugin that changes the working folder as it is imported must not move any path.
+        with located(place(source, "plugins")), chdir("."):
             self.registry = Registry(settings.plugins)
 
     @cached_property
     def market(self) -> Market:
         """The study's data, up to `end`."""
-        given = {key: getattr(self.settings, key) for key in LOAD_KEYS}
-        given = {key: value for key, value in given.items() if value is not None}
-        if not isinstance(market := given["data"], Market):
-            market = load(**given)
-        elif extra := sorted(given.keys() - {"data", "symbols"}):
+        settings = self.settings
+        if not isinstance(market := settings.data, Market):
+            market = read_market(settings)
+        elif extra := [key for key in LOAD_KEYS if _tells_how_to_read(settings, key)]:
             raise InputError(f"The market is already loaded. Pass `{extra[0]}` to plugfolio.load.")
-        elif "symbols" in given:
-            market = market.select(given["symbols"])
+        elif settings.symbols:
+            market = market.select(settings.symbols)
         with located(place(self.source, "end")):
-            return until(market, self.settings.end)
+            return until(market, settings.end)
+
+    @property
+    def account(self) -> Account:
+        """The account's settings, with the risk-free rates that were given by date."""
+        account = self.settings.account
+        return account if self._rates is None else Account(**dict(account, risk_free=self._rates))
 
     @property
     def start(self) -> int:
         """The row of the first decision day."""
         settings = self.settings
-        return self.start_after([own.train or settings.train for own in settings.models.values()])
+        return self.start_after([own.training(settings) for own in settings.models.values()])
 
-    def start_after(self, windows: list[int]) -> int:
-        """The first decision row for models with these training windows. They all share it."""
-        market, longest = self.market, max(windows, default=self.settings.train)
+    def start_after(self, trainings: Sequence[TrainingSettings]) -> int:
+        """The first decision row for models that are trained so. They all share it."""
+        market, usual = self.market, TrainingSettings().train
+        windows = [usual if t.train == "all" else t.train for t in trainings or [self.settings]]
         with located(place(self.source)):
-            return first_decision_row(market, self.settings.start, longest)
+            return first_decision_row(market, self.settings.start, max(windows))
 
     def with_settings(self, values: Mapping[str, Any]) -> Self:
         """A copy with these top-level keys replaced. It shares the market if it can."""
         other = copy.copy(self)
         other.settings = checked(Settings, {**dict(self.settings), **values}, self.source)
-        if values.keys() & {*LOAD_KEYS, "end"}:
+        if values.keys() & {*LOAD_KEYS, "end", "risk_free"}:
             vars(other).pop("market", None)
+            vars(other).pop("_rates", None)
         else:
-            other.market = self.market
+            other.market, other._rates = self.market, self._rates
         return other
+
+    @cached_property
+    def _rates(self) -> pd.Series | None:
+        if (source := self.settings.risk_free) is None:
+            return None
+        market = self.market
+        with located(place(self.source, "risk_free")):
+            return pd.Series(load_rates(source, market, self.settings), market.dates)
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +94,7 @@ class Experiment:
     settings: Settings
     market: Market
     start: int
+    account: Account
     # Each model, or the error that kept that one alone from being built.
     plans: dict[str, Plan | PlugfolioError]
     # Plugins that did not load.
@@ -91,20 +114,32 @@ class Experiment:
 
 def resolve(inputs: StudyInputs) -> Experiment:
     """A mistake in the settings is raised. A broken plugin stops only the models that use it."""
-    market, start = inputs.market, inputs.start
+    start = inputs.start
     plans: dict[str, Plan | PlugfolioError] = {}
     for name in model_names(inputs):
         try:
             plans[name] = resolve_model(inputs, name)
         except PluginError as error:
             plans[name] = error
-    return Experiment(inputs.settings, market, start, plans, tuple(inputs.registry.problems))
+    return experiment_of(inputs, plans, start)
 
 
-def resolve_model(inputs: StudyInputs, name: str) -> Plan:
+def experiment_of(
+    inputs: StudyInputs, plans: dict[str, Plan | PlugfolioError], start: int
+) -> Experiment:
+    market, settings = inputs.market, inputs.settings
+    with located(place(inputs.source, "baseline")):
+        check_baseline(settings.baseline, market, start)
+    problems = tuple(inputs.registry.problems)
+    return Experiment(settings, market, start, inputs.account, plans, problems)
+
+
+def resolve_model(inputs: StudyInputs, name: str, title: str | None = None) -> Plan:
+    """The plan of the study's model `name`. Messages call it `title`, if that is given."""
     symbols = len(inputs.market.symbols)
-    with located(place(inputs.source, "models", name)):
-        return plan(name, inputs.settings, inputs.registry, symbols)
+    builder = PlanBuilder(inputs.settings, inputs.account, inputs.registry, symbols)
+    with located(place(inputs.source, "models", name)), chdir("."):
+        return builder.plan(name, title or name)
 
 
 def model_names(inputs: StudyInputs) -> list[str]:
@@ -114,3 +149,9 @@ def model_names(inputs: StudyInputs) -> list[str]:
             '[models.ridge] with forecaster = "ridge", or call `study.add`.'
         )
     return list(inputs.settings.models)
+
+
+def _tells_how_to_read(settings: Settings, key: str) -> bool:
+    value = getattr(settings, key)
+    is_given = bool(value) if isinstance(value, dict) else value is not None
+    return is_given and key not in ("data", "symbols")

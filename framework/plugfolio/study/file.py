@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from plugfolio.errors import InputError
-from plugfolio.study.settings import FILE_KEYS
+from plugfolio.study.settings import FILE_KEYS, is_dated
 
 MOST_BYTES = 1_000_000
 # What usually spoils a line that was pasted or typed.
@@ -34,7 +34,7 @@ def read_study(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}. {_advice(text, error)}") from None
     models = values.get("models")
-    tables = [values, *(models.values() if isinstance(models, dict) else ())]
+    tables = [values, values.get("account"), *(models.values() if isinstance(models, dict) else ())]
     for table in (table for table in tables if isinstance(table, dict)):
         for key in table.keys() & {*FILE_KEYS, "plugins", "signals"}:
             table[key] = beside(path, key, table[key])
@@ -52,6 +52,8 @@ def beside(study: Path, key: str, value: Any) -> Any:
     """The path or paths that `key` gives, taken from the study file's folder."""
     if isinstance(value, list):
         return [beside(study, key, item) for item in value]
+    if key == "risk_free" and not is_dated(value):
+        return value
     if not isinstance(value, str) or not value.strip():
         raise InputError(f'{study}, {key}: {value!r} is not a path. Write one as "prices.csv".')
     return study.parent / Path(value.replace("\\", "/")).expanduser()

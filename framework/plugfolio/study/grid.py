@@ -17,11 +17,11 @@ from pydantic import BaseModel
 
 from plugfolio.errors import InputError, suggest
 from plugfolio.study.file import beside
-from plugfolio.study.settings import FILE_KEYS, ModelSettings, Settings
+from plugfolio.study.settings import CONVENTIONS, FILE_KEYS, TRADING_KEYS, ModelSettings, Settings
 
 MOST_VARIANTS = 10_000
-_NOT_SWEPT = ("plugins", "statistics", "sweep")
-_PLUGIN_KEYS = ("strategy", "universe", "forecaster", "reducers", "features")
+_NOT_SWEPT = ("plugins", "statistics", "sweep", "baseline")
+_PLUGIN_KEYS = ("strategy", "universe", "forecaster", "reducers", "features", "sizer")
 
 # The keys that lead to a setting, such as ("strategy", "k").
 Keys = tuple[str, ...]
@@ -43,8 +43,7 @@ def variants_of(settings: Settings, grid: Mapping[str, Any], source: str) -> lis
     if not axes:
         raise InputError('there is nothing to sweep. Add a line such as "strategy.k" = [10, 30].')
     reach = {
-        model: [keys for keys in axes if _reaches(keys, model, own)]
-        for model, own in settings.models.items()
+        model: [keys for keys in axes if _reaches(keys, model, settings)] for model in settings.models
     }
     if idle := axes.keys() - {keys for reached in reach.values() for keys in reached}:
         dotted = ".".join(min(idle))
@@ -107,6 +106,8 @@ def _flattened(grid: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
 
 def _keys(dotted: str, settings: Settings) -> Keys:
     first, *rest = dotted.split(".")
+    if first in CONVENTIONS:
+        return ("account", first, *rest)
     if first not in (known := Settings.model_fields.keys() - _NOT_SWEPT):
         homes = {"account": settings.account, "models.NAME": ModelSettings()}
         hints = (f'Write "{home}.{dotted}".' for home, own in homes.items() if first in dict(own))
@@ -126,8 +127,17 @@ def _keys(dotted: str, settings: Settings) -> Keys:
     )
 
 
-def _reaches(keys: Keys, model: str, own: ModelSettings) -> bool:
-    return keys[1] == model if keys[0] == "models" else dict(own).get(keys[0]) is None
+def _reaches(keys: Keys, model: str, settings: Settings, within: Keys = ()) -> bool:
+    """Whether the setting bears on the model, or on the forecasts that it blends."""
+    if (own := settings.models.get(model)) is None or model in within:
+        return False  # Its plan will report the mistake.
+    key = keys[2] if keys[0] == "models" else keys[0]
+    inner = (*within, model)
+    if own.blend and key not in TRADING_KEYS and keys[:3] != ("models", model, "blend"):
+        return any(_reaches(keys, part, settings, inner) for part in own.blend)
+    if within and key in TRADING_KEYS:
+        return False
+    return keys[1] == model if keys[0] == "models" else key not in own.model_fields_set
 
 
 def _options(keys: Keys, values: Sequence[Any], source: str) -> dict[str, Any]:

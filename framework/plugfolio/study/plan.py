@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
+import backtrader as bt
+
 from plugfolio.engine.core.account import Account
-from plugfolio.engine.trading import check_params
-from plugfolio.errors import InputError, PluginError
+from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import as_strategy, check_params
+from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.plugin import Plugin, build, locate
+from plugfolio.result.formats import counted
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
-from plugfolio.study.settings import ModelSettings, Settings
+from plugfolio.study.settings import TRADING_KEYS, ModelSettings, Settings
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.model import Model
 
 _RESERVED_NAMES = (BUY_AND_HOLD, BENCHMARK, "date", "")
+_BACKTRADER_KINDS = {"sizer": (bt.Sizer, bt.sizers), "analyzer": (bt.Analyzer, bt.analyzers)}
+
+# A class of backtrader's, and the keywords to make it with.
+Configured = tuple[type, dict[str, Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +39,20 @@ class Trading:
     name: str
     strategy: type
     params: dict[str, Any]
+    sizer: Configured | None = None
+    analyzers: tuple[Configured, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class BlendPart:
+    """`key` is a model's name, or a horizon."""
+
+    key: str | int
+    plan: Plan
+    weight: float = 1
+
+    def __str__(self) -> str:
+        return self.key if isinstance(self.key, str) else counted(self.key, "bar")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,15 +62,28 @@ class Plan:
     account: Account
     # A file or table of scores made elsewhere, in place of a forecaster.
     signals: Any = None
+    # What it blends, if anything. Then these are fitted, and `model` only describes them.
+    blend: tuple[BlendPart, ...] = ()
+
+    @property
+    def parts(self) -> list[Plan]:
+        """The plans that are fitted for it: itself, or those that it blends."""
+        return [leaf for part in self.blend for leaf in part.plan.parts] or [self]
 
     @property
     def forecasts(self) -> bool:
         """False for a filter or a strategy alone, whose scores are all 1."""
-        return self.signals is not None or self.model.forecaster is not None
+        return any(p.signals is not None or p.model.forecaster is not None for p in self.parts)
+
+    @property
+    def is_imported(self) -> bool:
+        return any(part.signals is not None for part in self.parts)
 
     @cached_property
     def forecast_key(self) -> Hashable:
         """Equal for plans that give the same signals, however they trade them."""
+        if self.blend:
+            return tuple((part.key, part.plan.forecast_key, part.weight) for part in self.blend)
         parts = (getattr(self.model, f.name) for f in fields(self.model) if f.name != "name")
         # Tables cannot be compared cheaply, so each stands for itself.
         imported = self.signals if isinstance(self.signals, str | Path) else id(self.signals)
@@ -70,39 +105,127 @@ def located(where: str) -> Iterator[None]:
         raise type(error)(f"{where}: {error}") from error.__cause__
 
 
-def plan(name: str, study: Settings, registry: Registry, symbols: int) -> Plan:
-    """Resolve the study's model of this name, for a market that is `symbols` wide."""
-    own = study.models[name]
-    _check_parts(name, own)
-    choices = [("reducer", choice) for choice in own.reducers]
-    if own.forecaster is not None:
-        choices.append(("forecaster", own.forecaster))
-    make = partial(_built, registry=registry, seed=study.seed)
-    stages = tuple(make(kind, choice) for kind, choice in choices)
-    # Built even if unused, so that a misspelt name is always reported.
-    features = tuple(make("feature", choice) for choice in _first(own.features, study.features))
-    model = Model(
-        name,
-        features if any(stage.option("uses_features", True) for stage in stages) else (),
-        None if own.universe is None else make("universe filter", own.universe),
-        stages,
-        own.per_symbol,
-        own.train or study.train,
-        own.refit or study.refit,
-        own.horizon or study.horizon,
-        study.seed,
-        _first(own.strict, study.strict),
-    )
-    trading = _trading(_first(own.strategy, study.strategy), registry, symbols)
-    if own.forecaster is None and own.signals is None and own.strategy is None:
-        period = {key: value for key, value in trading.params.items() if key == "every"}
-        trading = _trading({"use": "equal-weight", **period}, registry, symbols)
-    return Plan(model, trading, study.account, own.signals)
+@dataclass(frozen=True, eq=False)
+class PlanBuilder:
+    """Resolves the models of a study, for a market that is `symbols` wide."""
+
+    study: Settings
+    account: Account
+    registry: Registry
+    symbols: int
+
+    def plan(self, name: str, title: str, within: tuple[str, ...] = ()) -> Plan:
+        """`title` names it in messages. `within` are the blends that it is being resolved for."""
+        own = self.study.models[name]
+        _check_keys(name, own, self.study.baseline)
+        model = self._model(title, own)
+        plan = Plan(model, self._trading(own), self.account, own.signals)
+        if own.blend is not None:
+            weights = own.blend.items()
+            parts = [self._part(part, weight, title, (*within, name)) for part, weight in weights]
+            return replace(plan, blend=tuple(parts))
+        if len(by_horizon := model.by_horizon()) == 1:
+            return replace(plan, model=by_horizon.popitem()[1])
+        parts = [
+            BlendPart(bars, replace(plan, model=replace(one, name=f"{title} (horizon {bars})")))
+            for bars, one in by_horizon.items()
+        ]
+        return replace(plan, blend=tuple(parts))
+
+    def _part(self, name: str, weight: float, title: str, within: tuple[str, ...]) -> BlendPart:
+        if name in within:
+            raise InputError(f'"{name}" would be a part of its own blend. Blend other models.')
+        if name not in self.study.models:
+            hint = suggest(name, self.study.models.keys() - within) or "Add it first."
+            raise InputError(f'there is no model "{name}" to blend. {hint}')
+        plan = self.plan(name, f"{title}: {name}", within)
+        if not plan.forecasts:
+            raise InputError(f'"{name}" gives no scores to blend. Give it a forecaster.')
+        return BlendPart(name, plan, weight)
+
+    def _model(self, title: str, own: ModelSettings) -> Model:
+        stages = [self._built("reducer", choice) for choice in own.reducers]
+        if own.forecaster is not None:
+            stages.append(self._built("forecaster", own.forecaster))
+        # Built even if unused, so that a misspelt name is always reported.
+        choices = _first(own.features, self.study.features)
+        features = tuple(self._built("feature", choice) for choice in choices)
+        return Model(
+            title,
+            features if any(stage.traits.uses_features for stage in stages) else (),
+            None if own.universe is None else self._built("universe filter", own.universe),
+            tuple(stages),
+            own.per_symbol,
+            seed=self.study.seed,
+            training=own.training(self.study),
+            fill=getattr(self.account, "fill", "open"),
+        )
+
+    def _built(self, kind: str, choice: Any) -> Plugin:
+        """Seeded, since a constructor may draw, as a torch layer does for its weights."""
+        locate(kind, choice, self.registry)  # This may import torch, which must be there to seed.
+        with globals_restored():
+            seed_globals(self.study.seed % 2**32)
+            return build(kind, choice, self.registry)
+
+    def _trading(self, own: ModelSettings) -> Trading:
+        trading = self._strategy(_first(own.strategy, self.study.strategy))
+        if all(key is None for key in (own.forecaster, own.signals, own.blend, own.strategy)):
+            period = {key: value for key, value in trading.params.items() if key == "every"}
+            trading = self._strategy({"use": "equal-weight", **period})
+        if own.sizer is not None and Replay.supports(trading.strategy):
+            raise InputError(
+                f'the strategy "{trading.name}" sets target weights, so a sizer would change '
+                "nothing. Drop `sizer`, or give a strategy that calls `buy` and `sell`."
+            )
+        return replace(
+            trading,
+            sizer=None if own.sizer is None else self._configured("sizer", own.sizer),
+            analyzers=tuple(self._configured("analyzer", choice) for choice in own.analyzers),
+        )
+
+    def _strategy(self, choice: Any) -> Trading:
+        if choice is None or isinstance(choice, Mapping):
+            choice = {"use": "sign" if self.symbols == 1 else "top-k", **(choice or {})}
+        name, target, params = locate("strategy", choice, self.registry)
+        check_params(strategy := as_strategy(target), params or {})
+        return Trading(name, strategy, params or {})
+
+    def _configured(self, kind: str, choice: Any) -> Configured:
+        """From a class, its "module:Class" path or its name in backtrader, with any settings."""
+        base, module = _BACKTRADER_KINDS[kind]
+        keywords = dict(choice) if isinstance(choice, Mapping) else {"use": choice}
+        target = keywords.pop("use", None)
+        if isinstance(target, tuple) and len(target) == 2:
+            target, keywords = target[0], {**target[1], **keywords}
+        if isinstance(target, str) and ":" in target:
+            target = self.registry.find(kind, target).load()
+        elif isinstance(target, str):
+            known = {name: cls for name, cls in vars(module).items() if _is_a(cls, base)}
+            if target not in known:
+                raise InputError(f'backtrader has no {kind} "{target}". {suggest(target, known)}')
+            target = known[target]
+        if not _is_a(target, base):
+            raise InputError(
+                f"{choice!r} is no {kind}. Give a subclass of bt.{base.__name__}, its name, or "
+                '{ use = "its-name", ... }.'
+            )
+        params = list(target.params._getkeys())
+        if unknown := [key for key in keywords if key not in (*params, "_name")]:
+            hint = suggest(unknown[0], params) or "It takes none."
+            raise InputError(f'"{target.__name__}" has no setting "{unknown[0]}". {hint}')
+        return target, keywords
 
 
-def _check_parts(name: str, own: ModelSettings) -> None:
-    if name.strip() in _RESERVED_NAMES:
+def _check_keys(name: str, own: ModelSettings, baseline: str) -> None:
+    if name.strip() in (*_RESERVED_NAMES, baseline):
         raise InputError(f'a model cannot be named "{name}". Give it another name.')
+    if own.blend is not None:
+        if extra := sorted(own.model_fields_set - {"blend", *TRADING_KEYS}):
+            raise InputError(f"a blend fits nothing, so it takes no `{extra[0]}`. Set it on a part.")
+        if not any(own.blend.values()):
+            raise InputError("the blend has no weight. Write blend = { trees = 0.7, value = 0.3 }.")
+        return
     if own.signals is not None and (own.forecaster is not None or own.reducers):
         raise InputError(
             "`signals` takes the place of a forecaster and reducers. Keep one or the other."
@@ -112,21 +235,8 @@ def _check_parts(name: str, own: ModelSettings) -> None:
         raise InputError('it has no forecaster. Add one, such as forecaster = "ridge".')
 
 
-def _built(kind: str, choice: Any, registry: Registry, seed: int) -> Plugin:
-    """Seeded, since a constructor may draw, as a torch layer does for its weights."""
-    locate(kind, choice, registry)  # This may import torch, which must be there to be seeded.
-    with globals_restored():
-        seed_globals(seed % 2**32)
-        return build(kind, choice, registry)
-
-
-def _trading(choice: Any, registry: Registry, symbols: int) -> Trading:
-    default = "sign" if symbols == 1 else "top-k"
-    if choice is None or isinstance(choice, Mapping):
-        choice = {"use": default, **(choice or {})}
-    name, strategy, params = locate("strategy", choice, registry)
-    check_params(strategy, params or {})
-    return Trading(name, strategy, params or {})
+def _is_a(target: Any, base: type) -> bool:
+    return isinstance(target, type) and issubclass(target, base)
 
 
 def _first(own: Any, inherited: Any) -> Any:

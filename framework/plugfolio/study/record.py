@@ -17,7 +17,7 @@ from plugfolio.plugins.plugin import Plugin
 from plugfolio.result.record import AuditRecord, DataRecord, ModelRecord, RunRecord
 from plugfolio.study.execute import ModelRun
 from plugfolio.study.experiment import Experiment
-from plugfolio.study.plan import Plan
+from plugfolio.study.plan import BlendPart, Plan
 
 _LIBRARIES = (
     "plugfolio",
@@ -69,6 +69,11 @@ def run(
 def plan(resolved: Plan) -> dict[str, Any]:
     """A model's settings with every default filled in."""
     model, trading = resolved.model, resolved.trading
+    named = _blended_models(resolved)
+    # Newer keys are left out at their defaults, so that a logged trial keeps its identity.
+    newer = model.training.model_dump(exclude_defaults=True)
+    newer |= {"blend": {p.key: {"weight": p.weight, **plan(p.plan)} for p in named}}
+    newer |= {"sizer": trading.sizer, "analyzers": trading.analyzers}
     return plain(
         {
             "features": model.features,
@@ -77,19 +82,23 @@ def plan(resolved: Plan) -> dict[str, Any]:
             "forecaster": model.forecaster,
             "signals": resolved.signals,
             "strategy": {"use": trading.name, **trading.params},
-            **{
-                key: getattr(model, key)
-                for key in ("per_symbol", "train", "refit", "horizon", "strict")
-            },
+            "per_symbol": model.per_symbol,
+            **{k: getattr(model.training, k) for k in ("train", "refit", "horizon", "strict")},
+            **{key: value for key, value in newer.items() if value},
         }
     )
 
 
 def audit(run: ModelRun) -> AuditRecord:
-    if run.plan.signals is not None:
+    if run.plan.is_imported:
         return AuditRecord(text="Its scores were made elsewhere, so they could not be audited.")
-    strict = "It ran day by day on cut data. " if run.plan.model.strict else ""
+    is_strict = all(part.model.training.strict for part in run.plan.parts)
+    strict = "It ran day by day on cut data. " if is_strict else ""
     return AuditRecord(probes=run.audit.probes, text=f"{strict}{run.audit}")
+
+
+def _blended_models(resolved: Plan) -> list[BlendPart]:
+    return [part for part in resolved.blend if isinstance(part.key, str)]
 
 
 def _study(experiment: Experiment, runs: list[ModelRun]) -> dict[str, Any]:
@@ -110,6 +119,7 @@ def _model(run: ModelRun, baseline: BacktestData) -> ModelRecord:
         entry.reducers = [stage.name for stage in model.stages if stage.kind == "reducer"]
         entry.forecaster = model.forecaster and model.forecaster.name
         entry.strategy = run.plan.trading.name
+        entry.blend = {str(part): part.weight for part in _blended_models(run.plan)}
     if run.error is not None:
         entry.error = str(run.error)
         return entry

@@ -5,22 +5,32 @@ from __future__ import annotations
 import datetime as dt
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
 
 import pandas as pd
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    FiniteFloat,
+    ValidationError,
+    model_validator,
+)
 
+from plugfolio.data.settings import ReadSettings
 from plugfolio.engine.core.account import Account
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.settings import Statistics
+from plugfolio.walkforward.training import TrainingSettings
 
 MOST_MODELS = 200
-# The keys that are passed to `load`. The first six name files.
-FILE_KEYS = ("data", "membership", "delistings", "sectors", "fundamentals", "benchmark")
-READER_KEYS = ("symbols", "columns", "date_format", "encoding", "decimal", "publication_lag_days")
-LOAD_KEYS = (*FILE_KEYS, *READER_KEYS)
-# These describe the report as much as the account, so a file may give them in either place.
-_CONVENTIONS = ("periods_per_year", "risk_free")
+LOAD_KEYS = tuple(ReadSettings.model_fields)
+FILE_KEYS = (*ReadSettings.FILE_KEYS, "risk_free")
+# These describe the study as much as the account, so a file may give them in either place.
+CONVENTIONS = ("periods_per_year", "risk_free", "fill")
+# The keys of a model that say how its scores are traded, and not how they are made.
+TRADING_KEYS = ("strategy", "sizer", "analyzers")
 
 
 def _as_list(value: Any) -> Any:
@@ -39,55 +49,52 @@ def _as_moment(value: Any) -> dt.datetime:
         raise ValueError("it is not a date; write it as in 2017-01-03") from None
 
 
+def _as_weights(value: Any) -> Any:
+    """Names alone weigh alike."""
+    return dict.fromkeys(value, 1) if isinstance(value, list | tuple) else value
+
+
 Many = Annotated[list[Any], BeforeValidator(_as_list)]
 Moment = Annotated[dt.datetime, BeforeValidator(_as_moment)]
-Bars = Annotated[int, Field(gt=0, le=10_000_000)]
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class ModelSettings(_Table):
-    """One `[models.NAME]` table. None takes the study's value."""
+class ModelSettings(TrainingSettings):
+    """One `[models.NAME]` table. A key that it does not set takes the study's value."""
 
     universe: Any = None
     reducers: Many = []
     forecaster: Any = None
     signals: Any = None
+    # The weight of each of the study's other models, whose scores it combines.
+    blend: Annotated[dict[str, FiniteFloat], BeforeValidator(_as_weights)] | None = None
     per_symbol: bool = False
     features: Many | None = None
     strategy: Any = None
-    train: Bars | None = None
-    refit: Bars | None = None
-    horizon: Bars | None = None
-    strict: bool | None = None
+    sizer: Any = None
+    analyzers: Many = []
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_none(cls, keys: Any) -> Any:
+        return _given(keys) if isinstance(keys, Mapping) else keys
+
+    def training(self, study: TrainingSettings) -> TrainingSettings:
+        own = self.model_fields_set
+        keys = TrainingSettings.model_fields
+        return TrainingSettings(**{k: getattr(self if k in own else study, k) for k in keys})
 
 
-class Settings(_Table):
-    data: Any
-    membership: Any = None
-    delistings: Any = None
-    sectors: Any = None
-    fundamentals: Many | None = None
-    benchmark: Any = None
-    symbols: Annotated[list[str], BeforeValidator(_as_list), Field(min_length=1)] | None = None
-    columns: dict[str, str] | list[str] | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    publication_lag_days: int | None = Field(None, ge=0)
-
+class Settings(ReadSettings, TrainingSettings):
     plugins: Many = []
     start: Moment | None = None
     end: Moment | None = None
     strategy: Any = None
     features: Many = ["technical"]
-    train: Bars = 750
-    refit: Bars = 250
-    horizon: Bars = 1
+    formulas: dict[str, str] = {}
     seed: int = Field(0, ge=0)
-    strict: bool = False
+    baseline: Literal["buy-and-hold", "benchmark", "equal-weight"] = "buy-and-hold"
+    # A file or table of rates by date. One rate for all dates is kept in `account`.
+    risk_free: Any = None
 
     account: Account = Account()
     statistics: Statistics = Statistics()
@@ -106,11 +113,13 @@ _TABLES: dict[str, type[BaseModel]] = {
 
 def study_settings(values: Mapping[str, Any], source: str = "") -> Settings:
     """The keys of the file `source`, or else of a script, which may give any account key bare."""
-    given = {key: value for key, value in values.items() if value is not None}
-    bare = _CONVENTIONS if source else Account.model_fields
+    given = _given(values)
+    bare = CONVENTIONS if source else Account.model_fields
     lifted = {key: given.pop(key) for key in bare if key in given}
-    if lifted and isinstance(account := given.get("account", {}), Mapping | Account):
-        given["account"] = {**dict(account), **lifted}
+    if isinstance(account := given.get("account", {}), Mapping | Account):
+        given["account"] = account = {**dict(account), **lifted}
+        if is_dated(account.get("risk_free")):
+            given["risk_free"] = account.pop("risk_free")
     return checked(Settings, given, source)
 
 
@@ -127,6 +136,17 @@ def checked(table: type[_Checked], values: Mapping[str, Any], source: str, *path
 def place(source: str, *path: str) -> str:
     """Where in a study something is, to open a message: `study.toml, models.fast`."""
     return ", ".join(filter(None, [source, ".".join(path)])) or "Study"
+
+
+def is_dated(rate: Any) -> bool:
+    """A table of rates, or a file's name. Text such as "0.02" is neither."""
+    if isinstance(rate, str):
+        return any(map(str.isalpha, rate))
+    return isinstance(rate, Path | pd.Series | pd.DataFrame)
+
+
+def _given(keys: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in keys.items() if value is not None}
 
 
 def _described(fault: Mapping[str, Any], source: str, path: tuple[str, ...]) -> str:

@@ -73,12 +73,7 @@ def sweep(
         trials = _count(experiment, runs)
         overfitting = overfitting_probability(excess)
 
-    account = followed.plan.account
-    compared = replace(
-        experiment,
-        start=min(chosen),
-        settings=experiment.settings.model_copy(update={"account": account}),
-    )
+    compared = replace(experiment, start=min(chosen), account=followed.plan.account)
     failures = [alike[0] for alike in grouped(runs, lambda run: str(run.error)) if alike[0].error]
     shown, rows = [followed, *failures[:_FAILURES_SHOWN]], {WALK_FORWARD: _row(followed, chosen)}
     result = assemble(compared, shown, rows, options, timed, trials)
@@ -87,7 +82,11 @@ def sweep(
     result.tables["sweep"] = table
     result.tables["selection"] = _selection_table(chosen, experiment.start, followed)
     ratios = table.set_index("variant")["sharpe"][[run.name for run in candidates]]
-    result.record.study |= record.plain({"models": settings.models, "sweep": grid})
+    models = {
+        name: {key: value for key, value in own if key in own.model_fields_set}
+        for name, own in settings.models.items()
+    }
+    result.record.study |= record.plain({"models": models, "sweep": grid})
     result.record.notes += _notes(result.equity.index[0], candidates, runs, overfitting)
     result.record.sweep = SweepRecord(
         variants=len(runs),
@@ -119,7 +118,7 @@ def _run_variants(
 def _candidates(experiment: Experiment, runs: list[ModelRun]) -> list[ModelRun]:
     """The variants to choose among. Costs are not a choice, so all have one account."""
     traded = any_succeeded([run for run in runs if run.name in experiment.plans])
-    own = [run for run in traded if run.plan.account == experiment.settings.account]
+    own = [run for run in traded if run.plan.account == experiment.account]
     return own or [run for run in traded if run.plan.account == traded[0].plan.account]
 
 
@@ -160,7 +159,7 @@ def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
             trading = run.plan.trading
             schedules[run] = replay.schedule(trading.strategy, trading.params, run.signals)
     # It is as well audited as the least audited of the variants that it followed.
-    weakest = min(picks, key=lambda run: (run.plan.signals is None, run.audit.probes))
+    weakest = min(picks, key=lambda run: (not run.plan.is_imported, run.audit.probes))
     signals = _joined({row: run.signals for row, run in chosen.items()})
     followed = ModelRun(WALK_FORWARD, audit=weakest.audit)
     followed.plan, followed.forecast = weakest.plan, ModelSignals(signals, weakest.audit, [], {})

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from plugfolio.errors import InputError, PlugfolioError
 from plugfolio.study.execute import grouped
-from plugfolio.study.experiment import Experiment, StudyInputs, resolve_model
+from plugfolio.study.experiment import Experiment, StudyInputs, experiment_of, resolve_model
 from plugfolio.study.grid import Variant, applied
 from plugfolio.study.plan import Plan
 from plugfolio.study.settings import LOAD_KEYS
 
-_MARKET_KEYS = (*LOAD_KEYS, "start", "end")
+_MARKET_KEYS = (*LOAD_KEYS, "risk_free", "start", "end")
 
 # Scores held in memory at once.
 _MOST_SCORES = 50_000_000
@@ -47,7 +47,7 @@ def has_own_market(experiment: Experiment, inputs: StudyInputs) -> bool:
 
 
 def _experiment(inputs: StudyInputs, variants: list[Variant]) -> Experiment:
-    market = inputs.market
+    _ = inputs.market  # A mistake in the data is the study's, not one variant's.
     plans: dict[str, Plan | PlugfolioError] = {}
     for variant in variants:
         try:
@@ -58,13 +58,12 @@ def _experiment(inputs: StudyInputs, variants: list[Variant]) -> Experiment:
     for own in grouped(variants, lambda variant: variant.model):
         if all(isinstance(plans[variant.name], InputError) for variant in own):
             raise InputError(plans[own[0].name])
-    start = inputs.start_after([p.model.train for p in plans.values() if isinstance(p, Plan)])
-    problems = tuple(inputs.registry.problems)
-    return Experiment(inputs.settings, market, start, plans, problems, is_sweep=True)
+    built = [plan for plan in plans.values() if isinstance(plan, Plan)]
+    start = inputs.start_after([part.model.training for plan in built for part in plan.parts])
+    return replace(experiment_of(inputs, plans, start), is_sweep=True)
 
 
 def _plan(inputs: StudyInputs, variant: Variant) -> Plan:
     own = {keys: value for keys, value in variant.values.items() if keys[0] not in _MARKET_KEYS}
-    changes = applied(inputs.settings, own)
-    plan = resolve_model(inputs.with_settings(changes), variant.model)
-    return replace(plan, model=replace(plan.model, name=variant.name))
+    varied = inputs.with_settings(applied(inputs.settings, own))
+    return resolve_model(varied, variant.model, variant.name)
