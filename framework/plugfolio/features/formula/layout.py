@@ -1,0 +1,69 @@
+"""Packs each symbol's traded bars side by side, so that a window steps over halts."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from plugfolio.arrays import Bools, Floats, Ints
+from plugfolio.data.market import Market
+
+# Enough that a call to numpy outlasts its overhead, and few enough to stay in the cache.
+_CELLS_AT_ONCE = 64_000
+
+
+class SymbolBlock(NamedTuple):
+    """Some symbols of similar length. Each is padded at its end, to the length of the longest."""
+
+    offset: int
+    shape: tuple[int, int]
+
+    def of(self, packed: Floats) -> Floats:
+        """This block's part of a packed array, as a (symbols, bars) view."""
+        return packed[self.offset : self.offset + self.shape[0] * self.shape[1]].reshape(self.shape)
+
+
+class Layout:
+    """A packed array is flat. Its last cell is blank, and stands for every bar without a trade."""
+
+    def __init__(self, market: Market) -> None:
+        self._market = market
+        traded = market.traded
+        lengths = np.count_nonzero(traded, axis=0)
+        waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
+        origins = np.zeros(len(lengths), np.intp)
+        self.blocks: list[SymbolBlock] = []
+        self.size = 0
+        while len(waiting):
+            bars = int(lengths[waiting[0]])
+            symbols, waiting = np.split(waiting, [max(1, _CELLS_AT_ONCE // bars)])
+            origins[symbols] = self.size + bars * np.arange(len(symbols))
+            self.blocks.append(SymbolBlock(self.size, (len(symbols), bars)))
+            self.size += bars * len(symbols)
+        # Where each of the market's cells lies in a packed array.
+        self.positions = traded.cumsum(axis=0, dtype=np.intp)
+        self.positions += origins - 1
+        self.positions[~traded] = self.size
+        step = max(1, _CELLS_AT_ONCE // max(1, len(lengths)))
+        self.date_blocks = [slice(first, first + step) for first in range(0, len(traded), step)]
+
+    @cached_property
+    def sections(self) -> list[tuple[Ints, Bools]]:
+        """For some dates at a time: the positions of the symbols that trade, and the eligible."""
+        traded, eligible = self._market.traded, self._market.eligible
+        alive = [(rows, np.flatnonzero(traded[rows].any(axis=0))) for rows in self.date_blocks]
+        return [
+            (self.positions[rows].take(symbols, axis=1), eligible[rows].take(symbols, axis=1))
+            for rows, symbols in alive
+            if len(symbols)
+        ]
+
+    def blank(self, dtype: Any) -> Floats:
+        return np.full(self.size + 1, np.nan, dtype)
+
+    def pack(self, values: NDArray[Any], dtype: Any) -> Floats:
+        packed = self.blank(dtype)
+        packed[self.positions] = values
+        packed[-1] = np.nan
+        return packed

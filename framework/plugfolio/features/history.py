@@ -1,0 +1,26 @@
+"""Turns a look-back in each symbol's own bars into a row of the calendar."""
+
+import numpy as np
+
+from plugfolio.arrays import Bools
+
+
+def first_row(traded: Bools, row: int, bars: int) -> int:
+    """The latest row from which each symbol that trades from `row` on has its `bars` earlier bars.
+
+    A symbol that has fewer keeps all that it has. Halts push the row further back.
+    """
+    symbols = np.flatnonzero(traded[row:].any(axis=0))
+    missing = np.full(len(symbols), bars)
+    first, stop, step = row, row, bars
+    while bars and stop and len(symbols):
+        start = max(0, stop - step)
+        latest_first = traded[start:stop, symbols][::-1]
+        counts = latest_first.cumsum(axis=0)
+        needed = np.flatnonzero((latest_first & (counts <= missing)).any(axis=1))
+        if len(needed):
+            first = stop - 1 - int(needed[-1])
+        missing -= counts[-1]
+        symbols, missing = symbols[missing > 0], missing[missing > 0]
+        stop, step = start, 2 * step
+    return first
