@@ -9,11 +9,12 @@ import pandas as pd
 
 from plugfolio.data.load import load_signals
 from plugfolio.data.market import Market
-from plugfolio.engine.adapter.loop import check_signals, run_backtrader
+from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.rebalancer import check_signals
 from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 

@@ -12,17 +12,15 @@ from typing import Any, ClassVar, NoReturn
 
 import backtrader as bt
 
-from plugfolio.arrays import Floats
 from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.matching import STOPS, Matcher
 from plugfolio.engine.adapter.orders import Change, Order
-from plugfolio.engine.core.accounting import Reason, can_retry, whole_lots
+from plugfolio.engine.core.accounting import RETRIED, Reason, whole_lots
 from plugfolio.engine.core.ledger import WORDING, Fill, Ledger
 from plugfolio.errors import InputError
 
 _LIMITED = (Order.Limit, Order.StopLimit, Order.StopTrailLimit)
 _ACCEPTED = Order.Accepted
-_RETRIED = frozenset(reason for reason in range(len(Reason)) if can_retry(reason))
 
 
 def _refused(feature: str, remedy: str) -> Callable[..., NoReturn]:
@@ -44,7 +42,7 @@ class _Sizing(bt.CommInfoBase):
     def __init__(self, broker: "Broker", column: int) -> None:
         super().__init__()
         self.p.commission = broker.ledger.context.account.commission("buy")
-        holding = broker.ledger.book.holdings[column]
+        holding = broker.ledger.state.holdings[column]
         self._lots = float(holding["lot"]), float(holding["min_order"])
         self._factor, self._column = broker.factor, column
 
@@ -73,8 +71,8 @@ class Broker(bt.brokers.BackBroker):
         super().__init__()
         self.ledger, self._calendar, self._feeds = ledger, calendar, feeds
         self.p.cash = ledger.cash
-        self._factors: Any = ledger.exchange.factor.data
-        self._matcher = Matcher(ledger.exchange, ledger.context.market.dates)
+        self._factors: Any = ledger.bars.factor.data
+        self._matcher = Matcher(ledger.bars, ledger.context.market.dates)
         self._sizings: dict[int, _Sizing] = {}
         self._open: dict[int, Order] = {}
         self._unaccepted: deque[Order] = deque()
@@ -117,9 +115,6 @@ class Broker(bt.brokers.BackBroker):
             if order.exectype == Order.Market and order.active():
                 yield order.data.column, order.executed.remsize * self.factor(order.data.column)
 
-    def rebalance(self, weights: Floats, scores: Floats, slots: int) -> None:
-        self.ledger.rebalance(self._calendar.row, weights, scores, slots)
-
     def buy(self, owner: bt.Strategy, data: Feed, size: float, *args: Any, **terms: Any) -> Order:
         return self._place(owner, data, size, *args, **terms)
 
@@ -152,7 +147,7 @@ class Broker(bt.brokers.BackBroker):
     def mirror(self, entries: list[Fill]) -> None:
         """Show the ledger's own trades, for targets, exits and settlements, as orders."""
         for entry in entries:
-            shares, _, _, _, _, column, reason = entry
+            shares, column, reason = entry.shares, entry.symbol, entry.reason
             if shares:
                 size = _plain(shares / self.factor(column))
                 order = Order.market(self.cerebro.strategy, self._feeds[column], size, None)
@@ -257,18 +252,18 @@ class Broker(bt.brokers.BackBroker):
             left = sum(member.executed.size for member in (parent, *parent.children))
             size = min(size, -left, key=abs)
         entry = self.ledger.fill(row, column, float(size * factor), price, room)
-        reason = entry[-1]
+        reason = entry.reason
         if reason:
             order.info.reason = WORDING[Reason(reason)]
-        if entry[0]:
-            self._book(order, entry, done=reason not in _RETRIED)
-        elif reason not in _RETRIED:
+        if entry.shares:
+            self._book(order, entry, done=reason not in RETRIED)
+        elif reason not in RETRIED:
             funds = reason in (Reason.CASH, Reason.GROSS_LIMIT)
             self._end(order, Order.Margin if funds else Order.Rejected)
 
     def _book(self, order: Order, entry: Fill, done: bool) -> None:
         """Write a fill into backtrader's position and order. A cut order still completes."""
-        shares, price, fee, held, row, column, _ = entry
+        shares, price, fee, held, row, column, *_ = entry
         data, factor = order.data, self._factors[row, column]
         position = self.positions[data]
         size = _plain(shares / factor) if held else -position.size

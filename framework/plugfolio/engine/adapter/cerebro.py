@@ -13,10 +13,10 @@ from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.indicators import Indicators
 from plugfolio.engine.adapter.lines import put_on_clock
 from plugfolio.engine.adapter.notifications import Notifications
-from plugfolio.engine.adapter.planner import Planner
-from plugfolio.engine.adapter.strategy import SignalStrategy
+from plugfolio.engine.adapter.strategy import SignalStrategy, attach
 from plugfolio.engine.adapter.targets import replace_pending_targets
 from plugfolio.engine.core.ledger import Fill, Ledger
+from plugfolio.engine.core.rebalancer import Rebalancer
 from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
@@ -39,7 +39,7 @@ class MarketCerebro(bt.Cerebro):
         self.broker = Broker(ledger, calendar, self.datas)
         # As in backtrader, a strategy reaches a bar after its timers and before its observers.
         self._strategy_clock, self._observer_clock = copy(calendar), copy(calendar)
-        self.planner: Planner | None = None
+        self.rebalancer: Rebalancer | None = None
 
     def trade(
         self, strategy: type[bt.Strategy], params: Mapping[str, Any], analyzers: Iterable[Any]
@@ -139,8 +139,7 @@ class MarketCerebro(bt.Cerebro):
         with clock.unveiled(), self._calendar.unveiled():
             indicators = Indicators(strategy, clock, min(feed.first for feed in self.datas))
         if isinstance(strategy, SignalStrategy):
-            ready = indicators.ready
-            self.planner = Planner(strategy, ledger.context, self._scores, ledger.book, ready)
+            self.rebalancer = attach(strategy, ledger, self._scores, indicators.ready)
         return indicators
 
     def _timer_time(self, row: int) -> float:

@@ -123,7 +123,7 @@ class Feed(bt.feed.DataBase):
         return array("d", values.tobytes())
 
     def _read(self, name: str) -> Floats | Bools:
-        market, exchange, column = self._context.market, self._context.exchange, self.column
+        market, exchange, column = self._context.market, self._context.bars, self.column
         traded, signals = market.traded[:, column], self._signals
         if name in PRICES:
             prices = market.array(f"raw_{name}") if market.has(name) else getattr(exchange, name)

@@ -7,12 +7,12 @@ from typing import Any
 
 import backtrader as bt
 
-from plugfolio.data.market import Market
 from plugfolio.engine.adapter.cerebro import MarketCerebro, with_keywords
 from plugfolio.engine.adapter.params import check_params
+from plugfolio.engine.adapter.strategy import as_strategy
 from plugfolio.engine.core.ledger import Fill, Ledger
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.errors import InputError
+from plugfolio.engine.core.rebalancer import check_signals
 from plugfolio.walkforward.signals import Signals
 
 
@@ -26,6 +26,7 @@ def run_backtrader(
     sizer: Any = None,
     held: Iterable[Fill] = (),
 ) -> BacktestData:
+    strategy = as_strategy(strategy)
     params = check_params(strategy, params)
     check_signals(ledger.context.market, signals)
     with _collector_paused():
@@ -34,7 +35,7 @@ def run_backtrader(
             kind, keywords = with_keywords(sizer)
             cerebro.addsizer(kind, **keywords)
         finished = cerebro.trade(strategy, params, analyzers)
-        notes = cerebro.planner.notes() if cerebro.planner else _if_idle(finished)
+        notes = cerebro.rebalancer.notes() if cerebro.rebalancer else _if_idle(finished)
         return ledger.outcome(notes, cerebro.broker.waiting(), finished)
 
 
@@ -44,14 +45,6 @@ def _if_idle(strategy: bt.Strategy) -> list[str]:
     if strategy._minperstatus > 0:
         return ["The strategy never ran, because its indicators need more bars than there are."]
     return ["The strategy placed no order. A target or a size that is under one lot places none."]
-
-
-def check_signals(market: Market, signals: Signals | None) -> None:
-    if signals is not None and not signals.scores.shape == signals.eligible.shape == market.shape:
-        raise InputError(
-            f"The signals have shape {signals.scores.shape}, but the market has {market.shape}. "
-            "Give one score for each date and symbol, NaN to abstain."
-        )
 
 
 @contextmanager
