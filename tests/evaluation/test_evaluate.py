@@ -70,9 +70,6 @@ def test_zero_turns_a_part_off():
 
 
 def test_cached_results_equal_fresh_ones_and_follow_the_scores(monkeypatch):
-    # Source that is edited while the tests run would otherwise turn the cache off.
-    monkeypatch.setattr("plugfolio.evaluation.memory.identity", lambda plugins: "code")
-
     def run(scores, cache):
         return compared(MARKET, {"m": scores}, cache=cache, random_portfolios=5, trial_log=False)
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.evaluation.bootstrap import FEWEST_BARS, intervals, lead_p_values
 from plugfolio.evaluation.evaluator import Evaluator
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import FIVE, per_period, returns_of
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
@@ -65,7 +65,7 @@ def evaluate(
     """
     baseline = entries[BUY_AND_HOLD].backtest
     year = baseline.periods_per_year
-    memory, threads = Memory(cache), thread_count(jobs)
+    memory, threads = Cache(cache), thread_count(jobs)
     evaluator = Evaluator(
         market, start, account, statistics, seed, baseline.equity, year, memory, threads
     )

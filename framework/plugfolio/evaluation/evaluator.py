@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools
+from plugfolio.cache import Cache
 from plugfolio.data import health
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
@@ -14,7 +15,6 @@ from plugfolio.errors import PlugfolioError
 from plugfolio.evaluation import bootstrap, turnover
 from plugfolio.evaluation.forecasts import score_forecasts
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import further_metrics, returns_of, summary
 from plugfolio.evaluation.replays import Replays
 from plugfolio.evaluation.rows import ComparisonRow
@@ -33,7 +33,7 @@ class Evaluator:
     seed: int
     baseline: pd.Series
     periods_per_year: float
-    memory: Memory
+    memory: Cache
     threads: int
 
     def curve(self, equity: pd.Series) -> tuple[Measures, pd.DataFrame | None]:
