@@ -1,7 +1,7 @@
 """The experiment of Hosseini, Wormald and Tian, for any market and any of the graphs."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
 from typing import Annotated, Any, get_args
@@ -9,12 +9,15 @@ from typing import Annotated, Any, get_args
 import networkx as nx
 import numpy as np
 import pandas as pd
+from joblib import Parallel, cpu_count, delayed
 from pydantic import Field, NonNegativeInt
 
 import plugfolio
 from plugfolio_plugins.networks.centrality import peripherality
-from plugfolio_plugins.networks.matrix import adjacency
-from plugfolio_plugins.networks.measures import adjusted_rand, clique_homogeneity
+from plugfolio_plugins.networks.draws import FEWEST_CLUSTERS, Draws, Partitions
+from plugfolio_plugins.networks.draws import MOST_EDGES_A_STOCK as MOST_EDGES_A_STOCK
+from plugfolio_plugins.networks.matrix import Matrix, adjacency
+from plugfolio_plugins.networks.measures import adjusted_rand
 from plugfolio_plugins.networks.modularity import louvain, louvain_labels
 from plugfolio_plugins.networks.recipe import FEWEST_STOCKS, GraphName, Recipe
 from plugfolio_plugins.networks.spectrum import Spectrum
@@ -23,11 +26,11 @@ from plugfolio_plugins.networks.spectrum import Spectrum
 FULL = "full"
 REMOVED_SHARES = (0.2, 0.3, 0.4)
 SUBSET_SHARES = (4 / 5, 3 / 4, 2 / 3, 1 / 2)
-# Cliques multiply too fast to count in a graph that is denser than this.
-MOST_EDGES_A_STOCK = 10
-_FEWEST_CLUSTERS, _MOST_CLUSTERS = 4, 100
+_MOST_CLUSTERS = 100
 _MOST_DRAWS = 10_000
 _SHUFFLES = 199
+# Fewer stocks are done before workers could start. Each worker holds its own matrices.
+_FEWEST_STOCKS_FOR_WORKERS, _MOST_WORKERS = 500, 4
 
 
 @plugfolio.checked
@@ -43,7 +46,7 @@ class Comparison:
     market: plugfolio.Market
     recipe: Recipe
     graphs: Sequence[GraphName] = get_args(GraphName)
-    most_clusters: Annotated[int, Field(ge=_FEWEST_CLUSTERS, le=_MOST_CLUSTERS)] = 20
+    most_clusters: Annotated[int, Field(ge=FEWEST_CLUSTERS, le=_MOST_CLUSTERS)] = 20
     seeds: Annotated[int, Field(ge=1, le=_MOST_DRAWS)] = 100
     edge_draws: Annotated[int, Field(ge=0, le=_MOST_DRAWS)] = 100
     subset_draws: Annotated[int, Field(ge=0, le=_MOST_DRAWS)] = 10
@@ -59,6 +62,7 @@ class Comparison:
                 f"No network can be built on {self.market.dates[-1].date()}: {reason}. "
                 "Give more symbols or a longer history, or set the study's `end` to another day."
             ) from None
+        self._draws = Draws(self.recipe, self.graphs, self.sectors, self.most_clusters, self.seed)
 
     @cached_property
     def sectors(self) -> pd.Series:
@@ -76,7 +80,7 @@ class Comparison:
 
     @cached_property
     def networks(self) -> dict[str, nx.Graph]:
-        return self._joined(self.similarity)
+        return self._draws.networks(self._matrix)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -94,7 +98,7 @@ class Comparison:
 
     @cached_property
     def cliques(self) -> pd.DataFrame:
-        return self._cliques(self.networks)
+        return self._draws.cliques(self.networks)
 
     @cached_property
     def eigengaps(self) -> pd.DataFrame:
@@ -111,7 +115,7 @@ class Comparison:
         rows = [
             (name, k, adjusted_rand(found, self.sectors), adjusted_rand(found, self._benchmark[k]))
             for name, spectrum in self._spectra.items()
-            for k, found in self._partitions(spectrum).items()
+            for k, found in self._draws.partitions(spectrum).items()
         ]
         table = pd.DataFrame(rows, columns=["graph", "k", "sectors", "full"])
         return table.assign(full=table["full"].mask(table["graph"] == FULL))
@@ -121,14 +125,12 @@ class Comparison:
         """Mean agreement with the intact full graph, once a share of the edges is `removed`."""
         intact = self.spectral[self.spectral["graph"] != FULL]
         rows = [(row.graph, 0.0, row.k, row.full) for row in intact.itertuples()]
-        for (name, graph), share in product(self.networks.items(), REMOVED_SHARES):
-            rng = np.random.default_rng(self.seed)
-            edges = list(graph.edges)
-            for _ in range(self.edge_draws):
-                thinned = nx.create_empty_copy(graph, with_data=False)
-                kept = rng.permutation(len(edges))[round(share * len(edges)) :]
-                thinned.add_edges_from(edges[position] for position in kept)
-                rows += [(name, share, *row) for row in self._agreement(thinned, self._benchmark)]
+        cases = list(product(self.networks, REMOVED_SHARES))
+        tasks = [
+            (self.networks[name], share, self.edge_draws, self._benchmark) for name, share in cases
+        ]
+        for case, drawn in zip(cases, self._on_all_cores(self._draws.thinned, tasks), strict=True):
+            rows += [(*case, *row) for row in drawn]
         return _means(rows, ["graph", "removed", "k"], "full")
 
     @property
@@ -140,12 +142,12 @@ class Comparison:
     @cached_property
     def subsets(self) -> pd.DataFrame:
         """Mean agreement with the full graph, all rebuilt on a random share of the stocks."""
-        rows = []
-        for share, chosen, networks in self._drawn_subsets:
-            full = Spectrum(self.similarity.iloc[chosen, chosen], self.most_clusters)
-            benchmark = self._partitions(full)
-            for name, graph in networks.items():
-                rows += [(name, share, *row) for row in self._agreement(graph, benchmark)]
+        rows = [
+            (name, share, *row)
+            for share, (agreement, _) in self._drawn_subsets
+            for name, drawn in agreement.items()
+            for row in drawn
+        ]
         return _means(rows, ["graph", "kept", "k"], "full")
 
     @cached_property
@@ -153,22 +155,23 @@ class Comparison:
         """The mean homogeneity of cliques on those same subsets."""
         rows = [
             (row.graph, share, row.cliques, row.share)
-            for share, _, networks in self._drawn_subsets
-            for row in self._cliques(networks).itertuples()
+            for share, (_, cliques) in self._drawn_subsets
+            for row in cliques.itertuples()
         ]
         return _means(rows, ["graph", "kept", "cliques"], "share")
 
     @cached_property
     def stocks(self) -> pd.DataFrame:
         """Each stock's place in each graph. `spectral` uses the suggested number of clusters."""
+        places = self._on_all_cores(peripherality, zip(self.networks.values()))
         tables = {
             name: self.sectors.to_frame().assign(
                 degree=pd.Series(dict(graph.degree)),
                 louvain=louvain(graph, self.seed),
                 spectral=self._spectra[name].clusters(self.suggested_clusters),
-                peripherality=peripherality(graph),
+                peripherality=place,
             )
-            for name, graph in self.networks.items()
+            for (name, graph), place in zip(self.networks.items(), places, strict=True)
         }
         return pd.concat(tables, names=["graph"]).reset_index()
 
@@ -181,60 +184,42 @@ class Comparison:
         ]
         return pd.DataFrame(rows, columns=["graph", "first", "second", "similarity"])
 
-    def _joined(self, similarity: pd.DataFrame) -> dict[str, nx.Graph]:
-        # A subset of the stocks gets its share of the budget.
-        share = len(similarity) / len(self.similarity)
-        budget = self.recipe.edges and max(1, round(self.recipe.edges * share))
-        recipes = (
-            replace(self.recipe, graph=name, edges=budget if name == "pd" else None)
-            for name in self.graphs
-        )
-        return {recipe.graph: recipe.join(similarity) for recipe in recipes}
+    def _on_all_cores(self, work: Callable[..., Any], tasks: Iterable[Iterable[Any]]) -> list[Any]:
+        large = len(self.sectors) >= _FEWEST_STOCKS_FOR_WORKERS
+        workers = Parallel(min(cpu_count(), _MOST_WORKERS) if large else 1)
+        return workers(delayed(work)(*task) for task in tasks)
+
+    @cached_property
+    def _matrix(self) -> Matrix:
+        return Matrix.checked(self.similarity)
 
     @cached_property
     def _spectra(self) -> dict[str, Spectrum]:
-        networks = {**self.networks, FULL: self.similarity}
+        networks = {**self.networks, FULL: self._matrix}
         return {name: Spectrum(network, self.most_clusters) for name, network in networks.items()}
 
     @cached_property
-    def _benchmark(self) -> dict[int, pd.Series]:
-        return self._partitions(self._spectra[FULL])
-
-    def _partitions(self, spectrum: Spectrum) -> dict[int, pd.Series]:
-        most = min(self.most_clusters, len(spectrum.stocks) // 2)
-        return {k: spectrum.clusters(k) for k in range(min(_FEWEST_CLUSTERS, most), most + 1)}
-
-    def _agreement(
-        self, graph: nx.Graph, benchmark: dict[int, pd.Series]
-    ) -> list[tuple[int, float]]:
-        found = self._partitions(Spectrum(graph, self.most_clusters))
-        return [(k, adjusted_rand(found[k], benchmark[k])) for k in benchmark]
-
-    def _cliques(self, networks: dict[str, nx.Graph]) -> pd.DataFrame:
-        tables = {}
-        for name, graph in networks.items():
-            countable = graph.number_of_edges() <= MOST_EDGES_A_STOCK * len(graph)
-            table = clique_homogeneity(graph if countable else nx.Graph(), self.sectors)
-            tables[name] = table if countable else table.iloc[:0]
-        return pd.concat(tables, names=["graph"]).reset_index()
+    def _benchmark(self) -> Partitions:
+        return self._draws.partitions(self._spectra[FULL])
 
     @cached_property
-    def _drawn_subsets(self) -> list[tuple[float, list[int], dict[str, nx.Graph]]]:
-        """For each draw: the share of stocks kept, their positions, and their graphs."""
+    def _drawn_subsets(self) -> list[tuple[float, Any]]:
+        """For each draw, the share of stocks kept and what `Draws.subset` gives."""
         rng, size = np.random.default_rng(self.seed), len(self.similarity)
-        drawn = []
+        shares, tasks = [], []
         for share, _ in product(SUBSET_SHARES, range(self.subset_draws)):
-            chosen = sorted(rng.permutation(size)[: int(share * size)].tolist())
+            chosen = np.sort(rng.permutation(size)[: int(share * size)])
             if len(chosen) >= FEWEST_STOCKS:
-                networks = self._joined(self.similarity.iloc[chosen, chosen])
-                drawn.append((round(share, 2), chosen, networks))
-        return drawn
+                shares.append(round(share, 2))
+                tasks.append((self._matrix, chosen))
+        return list(zip(shares, self._on_all_cores(self._draws.subset, tasks), strict=True))
 
     def _louvain_scores(self) -> pd.DataFrame:
         runs = {}
-        for name, network in {**self.networks, FULL: self.similarity}.items():
+        for name, network in {**self.networks, FULL: self._matrix}.items():
             weights, _ = adjacency(network)
-            runs[name] = [louvain_labels(weights, self.seed + run) for run in range(self.seeds)]
+            seeds = range(self.seed, self.seed + self.seeds)
+            runs[name] = self._on_all_cores(louvain_labels, [(weights, seed) for seed in seeds])
         rows = [
             (name, found.max() + 1, adjusted_rand(found, self.sectors), adjusted_rand(found, full))
             for name in runs
@@ -250,11 +235,13 @@ class Comparison:
 
         Not in the paper. Louvain finds clusters in any sparse graph; this tells them from noise.
         """
-        halves = [self._joined(self.recipe.measure(self.returns.iloc[odd::2])) for odd in (0, 1)]
+        halves = self._on_all_cores(
+            self._draws.clusters, [[self.returns[odd::2]] for odd in (0, 1)]
+        )
         rng = np.random.default_rng(self.seed)
         rows = {}
         for name in self.networks:
-            even, odd = (louvain(half[name], self.seed).to_numpy() for half in halves)
+            even, odd = (half[name].to_numpy() for half in halves)
             seen = adjusted_rand(even, odd)
             matched = sum(
                 adjusted_rand(even, rng.permutation(odd)) >= seen for _ in range(_SHUFFLES)

@@ -6,8 +6,6 @@ from typing import Annotated, Any
 import networkx as nx
 import numpy as np
 from pydantic import Field
-from scipy import sparse
-from scipy.sparse import csgraph
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import Matrix, planar_size
@@ -46,7 +44,7 @@ def proportional_degree(
                 joined.append((i, j))
     if top_up:
         used = set(joined)
-        unused = (pair for pair in zip(*matrix.ranked_pairs(), strict=True) if pair not in used)
+        unused = (pair for pair in zip(*matrix.ranked_pairs, strict=True) if pair not in used)
         joined += islice(unused, budget - len(joined))
 
     graph = matrix.graph(joined)
@@ -72,7 +70,13 @@ def mst(similarity: Any) -> nx.Graph:
     Ties go as in `pmfg`, so that the PMFG always contains this tree.
     """
     matrix = Matrix.checked(similarity)
-    first, second = matrix.ranked_pairs()
-    ranks = sparse.csr_array((np.arange(len(first)) + 1.0, (first, second)), matrix.values.shape)
-    tree = csgraph.minimum_spanning_tree(ranks, overwrite=True)
-    return matrix.graph(zip(*tree.nonzero(), strict=True))
+    tree, joined = np.arange(len(matrix)), []
+    for first, second in matrix.ranked_batches():
+        apart = tree[first] != tree[second]
+        for i, j in zip(first[apart].tolist(), second[apart].tolist(), strict=True):
+            if tree[i] != tree[j]:
+                tree[tree == tree[j]] = tree[i]
+                joined.append((i, j))
+        if len(joined) == len(matrix) - 1:
+            break
+    return matrix.graph(sorted(joined))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -13,7 +14,7 @@ import plugfolio
 from plugfolio_plugins.networks.table import checked_table
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Matrix:
     """Finite, exactly symmetric `values` with a zero diagonal, and the names of their `stocks`."""
 
@@ -23,6 +24,8 @@ class Matrix:
     @classmethod
     def checked(cls, similarity: Any, *, signed: bool = True) -> "Matrix":
         """From a square array or DataFrame, whose diagonal is ignored."""
+        if isinstance(similarity, Matrix):
+            return similarity
         values, stocks = checked_table(similarity, "similarity matrix")
         if len(values) != len(stocks):
             raise plugfolio.InputError(
@@ -54,6 +57,17 @@ class Matrix:
     def __len__(self) -> int:
         return len(self.stocks)
 
+    def subset(self, chosen: plugfolio.Ints) -> "Matrix":
+        """The stocks at these rising positions. Their pairs need no sorting again."""
+        part = Matrix(self.values[chosen][:, chosen], [self.stocks[stock] for stock in chosen])
+        place = np.full(len(self), -1, np.int32)
+        place[chosen] = np.arange(len(chosen))
+        first, second = (place[ends] for ends in self.ranked_pairs)
+        kept = (first >= 0) & (second >= 0)
+        part.ranked_pairs = first[kept], second[kept]
+        return part
+
+    @cached_property
     def ranked_pairs(self) -> tuple[plugfolio.Ints, plugfolio.Ints]:
         """Both ends of every pair i < j, the most similar first. Ties go by i, then by j."""
         first, second = (ends.astype(np.int32) for ends in np.triu_indices(len(self), 1))
@@ -62,7 +76,7 @@ class Matrix:
 
     def ranked_batches(self) -> Iterator[tuple[plugfolio.Ints, plugfolio.Ints]]:
         """`ranked_pairs` in batches small enough to turn into Python numbers."""
-        first, second = self.ranked_pairs()
+        first, second = self.ranked_pairs
         for start in range(0, len(first), len(self)):
             batch = slice(start, start + len(self))
             yield first[batch], second[batch]

@@ -56,20 +56,20 @@ def tmfg(similarity: Any) -> nx.Graph:
     placed = np.zeros(size)
     placed[strongest] = -np.inf
     triangles = list(combinations(strongest, 3))
-    best_stock, best_gain = np.zeros(2 * size, int), np.full(2 * size, -np.inf)
-    stale = list(range(4))
-    for _ in range(size - 4):
-        for face in stale:
-            a, b, c = triangles[face]
+    # A gain can only fall, so it is worked out again only when it seems the best.
+    best_stock, best_gain = np.full(2 * size, strongest[0]), np.full(2 * size, -np.inf)
+    best_gain[:4] = np.inf
+    while len(edges) < planar_size(size):
+        face = int(best_gain.argmax())
+        stock, (a, b, c) = int(best_stock[face]), triangles[face]
+        if placed[stock]:
             gains = values[a] + values[b] + values[c] + placed
             best_stock[face] = gains.argmax()
             best_gain[face] = gains[best_stock[face]]
-        face = int(best_gain.argmax())
-        stock, (a, b, c) = int(best_stock[face]), triangles[face]
+            continue
         placed[stock] = -np.inf
         edges += [(a, stock), (b, stock), (c, stock)]
-        stale = np.flatnonzero(best_stock[: len(triangles)] == stock).tolist()
-        stale += [len(triangles), len(triangles) + 1]
+        best_gain[[face, len(triangles), len(triangles) + 1]] = np.inf
         triangles[face] = (a, b, stock)
         triangles += [(a, c, stock), (b, c, stock)]
     return matrix.graph(edges)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 import plugfolio
 from plugfolio_plugins.networks.greedy import MOST_EDGES, mst, proportional_degree
+from plugfolio_plugins.networks.matrix import Matrix
 from plugfolio_plugins.networks.planar import pmfg, tmfg
 from plugfolio_plugins.networks.similarity import Binning, Bins, nmi, pearson, spearman
 
@@ -81,7 +82,7 @@ class Recipe:
         correlate = pearson if self.similarity == "pearson" else spearman
         return correlate(returns).clip(lower=0)
 
-    def join(self, similarity: pd.DataFrame) -> nx.Graph:
+    def join(self, similarity: pd.DataFrame | Matrix) -> nx.Graph:
         if self.graph == "pd":
             return proportional_degree(similarity, self.edges)
         return GRAPHS[self.graph](similarity)
