@@ -22,6 +22,9 @@ from .errors import LookAheadError as LookAheadError
 from .errors import PlugfolioError as PlugfolioError
 from .errors import PluginError as PluginError
 from .errors import suggest as suggest
+from .features.formula import Formula as Formula
+from .features.formula import FormulaSet as FormulaSet
+from .features.formula import Operator as Operator
 from .features.panel import Panel as Panel
 from .features.panel import Target as Target
 from .host.hooks import Register as Register

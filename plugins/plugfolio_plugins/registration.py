@@ -7,6 +7,8 @@ import plugfolio
 _FEATURES = {
     "ohlcv": ("features.ohlcv:Ohlcv", "The last bar's prices and volume, free of scale"),
     "technical": ("features.technical:Technical", "Returns, volatility, volume and oscillators"),
+    "alpha158": ("features.alpha158:Alpha158", "Qlib's 158 features of price and volume"),
+    "alpha101": ("features.alpha101:Alpha101", "The 101 formulaic alphas"),
     "fundamental": ("features.fundamental:Fundamental", "Value, quality, growth and leverage"),
     "sector": ("features.sector:Sector", "One 0/1 column for each sector"),
     "cluster": ("networks.feature:ClusterLabels", "One 0/1 column for each network cluster"),
