@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import plugfolio
+from plugfolio.cache import Cache
 from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import returns_of
 from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among
 from plugfolio_strategies.equal_weight import EqualWeight
@@ -24,7 +24,7 @@ class Best(plugfolio.SignalStrategy):
 def drawn(market, scores, strategy=TopK, threads=1):
     free = Replay(market, START, COSTLY.free())
     signals = plugfolio.Signals.of(market, scores)
-    portfolios = RandomPortfolios(free, START, 20, 0, Memory(False))
+    portfolios = RandomPortfolios(free, START, 20, 0, Cache(False))
     return portfolios.returns(strategy, {}, signals, threads)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
+from plugfolio.cache import Cache
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import five_metrics, returns_of
 from plugfolio.walkforward.signals import Signals
 
@@ -32,7 +32,7 @@ class RandomPortfolios:
     start: int
     draws: int
     seed: int
-    memory: Memory
+    memory: Cache
 
     def returns(
         self, strategy: Any, params: dict[str, Any], signals: Signals, threads: int

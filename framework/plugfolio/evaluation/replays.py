@@ -8,13 +8,13 @@ from typing import Any
 import pandas as pd
 
 from plugfolio.arrays import Floats
+from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.strategy import as_strategy, wrapped_allocator
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.ladder import Ladder
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.memory import Memory
 from plugfolio.evaluation.metrics import returns_of, summary
 from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among
 from plugfolio.evaluation.rows import ComparisonRow
@@ -35,7 +35,7 @@ class Replays:
     account: Account
     statistics: Statistics
     seed: int
-    memory: Memory
+    memory: Cache
     threads: int
     year_and_rate: tuple[float, Any]
 
