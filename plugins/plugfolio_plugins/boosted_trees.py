@@ -11,6 +11,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt
 import plugfolio
 
 from .ranked import RankModel, Rows, largest
+from .tree_tables import MOST_LEAVES, TreeTables
 
 # Trees that may be added with no gain on the held-out dates, before the trial stops.
 _PATIENCE = 30
@@ -54,8 +55,11 @@ class BoostedTrees(RankModel):
         self.booster_ = lightgbm.train(self._settings, examples, self.trees_)
         if not self.booster_.feature_importance().any():
             raise plugfolio.Abstain("no feature splits the training rows")
+        self.tables_ = TreeTables.of(self.booster_.model_to_string())
 
     def predict(self, rows: Rows) -> plugfolio.Floats:
+        if rows.x.dtype == np.float32 and self.leaves <= MOST_LEAVES:
+            return self.tables_.predict(rows.x)
         return np.asarray(self.booster_.predict(rows.x, num_threads=self.threads))
 
     def importances(self) -> pd.Series:

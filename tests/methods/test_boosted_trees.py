@@ -1,7 +1,10 @@
+import lightgbm
 import numpy as np
+import pytest
 
 import plugfolio
 from plugfolio_plugins.boosted_trees import BoostedTrees
+from plugfolio_plugins.tree_tables import TreeTables
 from tests.methods.ranking import correlation, fitted, random_panel
 
 
@@ -41,3 +44,21 @@ def test_the_number_of_threads_changes_nothing():
         for threads in (1, 2)
     )
     np.testing.assert_array_equal(one, two)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_tables_forecast_what_lightgbm_does_to_the_bit(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(3000, 5)).astype(np.float32)
+    x[:, 3] = x[:, 3].round()
+    x[rng.random(x.shape) < [0.2, 0.5, 0, 0.1, 0]] = np.nan
+    labels = np.nansum(x, axis=1) + np.isnan(x[:, 1]) + rng.normal(size=len(x))
+    settings = {"num_leaves": 2 + 20 * seed, "extra_trees": seed < 3, "verbosity": -1}
+    booster = lightgbm.train({**settings, "num_threads": 1}, lightgbm.Dataset(x, labels), 20)
+    tables = TreeTables.of(booster.model_to_string())
+    # Unseen gaps, infinities, and values at and beside the thresholds.
+    beside = [np.nextafter(tables.thresholds, np.float32(side)) for side in (-np.inf, np.inf)]
+    odd = np.concatenate([tables.thresholds, *beside, [np.nan, np.inf, -np.inf, 0] * 20])
+    x = np.vstack([x, rng.choice(odd[~(np.abs(odd) < 1e-30) | (odd == 0)], (2000, 5))], dtype="f4")
+
+    np.testing.assert_array_equal(tables.predict(x), booster.predict(x, num_threads=1))
