@@ -28,7 +28,8 @@ _LONGEST_SETTING = 300
 _LONGEST_ERROR = 6000
 
 
-def render_report(result: ResultData) -> str:
+def render_report(result: ResultData, first: Mapping[str, list[Block]] | None = None) -> str:
+    """The page, with the sections in `first` before its own."""
     view, verdict = ResultView(result), judge(result)
     panels = ModelPanels(view)
     opening = [
@@ -37,6 +38,7 @@ def render_report(result: ResultData) -> str:
         *_failures(view),
     ]
     sections: dict[str, list[Block]] = {
+        **(first or {}),
         "Performance": _performance(view),
         "Sweep": _sweep(view),
         "Luck": _luck(view),

@@ -1,5 +1,6 @@
 """`ResultData`: everything that a study found, as plain data."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +29,7 @@ class ResultData:
     exhibits: dict[str, dict[str, Any]] = field(default_factory=dict)
     record: RunRecord = field(default_factory=RunRecord)
     # Each model's last fitted chain. It is not saved, since a folder holds no code.
-    fitted: dict[str, Any] = field(default_factory=dict)
+    fitted: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def run(self) -> dict[str, Any]:
