@@ -73,3 +73,9 @@ def test_released_folders_compare_with_each_other():
     both = compare([RELEASED / "c1c9aa6" / name for name in ("run", "sweep")])
     assert both.record.differences == ["dates"]
     assert {"momentum (run)", "walk-forward (sweep)"} <= set(both.equity)
+
+
+def test_a_sweep_in_format_1_gains_its_models_and_parameters():
+    record = Result.load(RELEASED / "c1c9aa6" / "sweep").record
+    assert (record.format, record.sweep.models) == (1, ["momentum"])
+    assert record.sweep.parameters == ["strategy.k", "strategy.every"]

@@ -103,8 +103,8 @@ def test_run_json_is_strict(tmp_path):
 
 
 def test_a_newer_format_is_refused(saved):
-    (saved / "run.json").write_text('{"format": 2}')
-    with pytest.raises(InputError, match=r"format 2.*Upgrade"):
+    (saved / "run.json").write_text('{"format": 3}')
+    with pytest.raises(InputError, match=r"format 3.*Upgrade"):
         Result.load(saved)
 
 
@@ -116,8 +116,29 @@ def test_a_folder_without_a_result_is_refused(tmp_path):
 @pytest.mark.parametrize("name", ["run.json", "equity.csv", "signals.parquet", "exhibits.json"])
 def test_a_damaged_file_is_a_plain_error(saved, name):
     (saved / name).write_text("[1, 2")
-    with pytest.raises(InputError, match="damaged"):
+    with pytest.raises(InputError, match=f"{name} is damaged"):
         Result.load(saved)
+
+
+def test_one_changed_digit_or_a_lost_file_is_refused_by_name(saved):
+    for path in sorted(set(saved.glob("[!.]*")) - {saved / "report.html"}):
+        whole = path.read_bytes()
+        # The file still parses, so only its checksum can tell.
+        at = whole.find(b"750") if path.name == "run.json" else whole.rfind(b"0")
+        path.write_bytes(whole[:at] + b"9" + whole[at + 1 :] if at > 0 else whole + b" ")
+        with pytest.raises(InputError, match=f"{path.name} is damaged: it has changed"):
+            Result.load(saved)
+        path.unlink()
+        with pytest.raises(InputError, match=f"{path.name} is damaged: it is miss|no {path.name}"):
+            Result.load(saved)
+        path.write_bytes(whole)
+
+
+def test_a_folder_opens_without_its_page_and_with_its_record_laid_out_anew(saved):
+    (saved / "report.html").unlink()
+    record = json.loads((saved / "run.json").read_bytes())
+    (saved / "run.json").write_text(json.dumps(record, indent=8, sort_keys=True))
+    assert Result.load(saved).record.study["train"] == 750
 
 
 def test_text_is_guarded_and_numbers_are_not(tmp_path):

@@ -1,7 +1,9 @@
 """A result's folder: which file holds what, and how it reads back. Nothing in it is a pickle."""
 
+import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +15,14 @@ import pyarrow.parquet as pq
 from plugfolio.errors import InputError
 from plugfolio.result import strict_json
 from plugfolio.result.data import ResultData
-from plugfolio.result.files import RESULT_FILES, finish_writing, table_file, write_folder
+from plugfolio.result.files import finish_writing, table_file, write_folder
 from plugfolio.result.record import RunRecord
 from plugfolio.result.spreadsheet import read_csv, with_index, write_csv
 
-FORMAT = 1
+FORMAT = 2
+_RUN = "run.json"
+_PAGE = "report.html"
+_CHANGED = "it has changed since it was written, by its checksum"
 
 
 def save(result: ResultData, folder: Path, page: str) -> Path:
@@ -34,7 +39,12 @@ def save(result: ResultData, folder: Path, page: str) -> Path:
 
     def write_run(path: Path) -> None:
         run = result.run | {"format": FORMAT, "tables": list(result.tables), "column_types": types}
-        path.write_text(json.dumps(strict_json.plain(run), indent=2, ensure_ascii=False), "utf-8")
+        run = strict_json.plain(run)
+        # The page is drawn from the other files and never read back, so it needs no checksum.
+        checked = [name for name in writers if name not in (_PAGE, _RUN)]
+        sums = {name: _file_checksum(path.with_name(name)) for name in checked}
+        run["checksums"] = sums | {_RUN: _record_checksum(run)}
+        path.write_text(json.dumps(run, indent=2, ensure_ascii=False), "utf-8", "backslashreplace")
 
     exhibits = {
         name: {str(title): _pack(exhibit) for title, exhibit in shown.items()}
@@ -45,61 +55,97 @@ def save(result: ResultData, folder: Path, page: str) -> Path:
         "signals.parquet": partial(_write_parquet, result.signals),
         "holdings.parquet": partial(_write_parquet, result.holdings),
         "exhibits.json": lambda path: path.write_text(strict_json.dumps(exhibits)),
-        "report.html": lambda path: path.write_bytes(page.encode()),
-        "run.json": write_run,
+        _PAGE: lambda path: path.write_bytes(page.encode()),
+        _RUN: write_run,
     }
     write_folder(folder, writers)
-    return folder / "report.html"
+    return folder / _PAGE
 
 
 def load(folder: Path) -> ResultData:
     """The result that was saved in `folder`."""
     finish_writing(folder)
-    if not (folder / "run.json").is_file():
+    if not (folder / _RUN).is_file():
         raise InputError(
             f"{folder} is not a result folder: it has no run.json. "
             "Give a folder that `plugfolio run --out` wrote."
         )
+    with _blamed(folder, _RUN):
+        run = json.loads((folder / _RUN).read_bytes())
+        if run["format"] > FORMAT:
+            raise InputError(
+                f"{folder} is in format {run['format']}, and this Plugfolio reads up to format "
+                f"{FORMAT}. Upgrade Plugfolio to read it."
+            )
+        checksums = run.pop("checksums", {})
+        if (checksums or run["format"] > 1) and checksums[_RUN] != _record_checksum(run):
+            raise ValueError(_CHANGED)
+        types, names = run.pop("column_types"), run.pop("tables")
+        record = RunRecord.model_validate(run)
+
+    def read(name: str, reader: Callable[[Path], Any]) -> Any:
+        with _blamed(folder, name):
+            if checksums and checksums[name] != _file_checksum(folder / name):
+                raise ValueError(_CHANGED)
+            return reader(folder / name)
+
+    def sheet(path: Path) -> pd.DataFrame:
+        return read_csv(path, types[path.name])
+
+    equity = read("equity.csv", sheet)
+    result = ResultData(
+        read("metrics.csv", lambda path: sheet(path).set_index("name")),
+        # By position, because a model may be called "date".
+        equity.iloc[:, 1:].set_axis(pd.DatetimeIndex(equity.iloc[:, 0])),
+        read("orders.csv", sheet),
+        read("signals.parquet", pd.read_parquet),
+        read("holdings.parquet", pd.read_parquet),
+        {name: read(table_file(name), sheet) for name in names},
+        read("exhibits.json", _read_exhibits),
+        record,
+    )
+    if run["format"] == 1:
+        _upgrade_format_1(result)
+    return result
+
+
+def _upgrade_format_1(result: ResultData) -> None:
+    """Format 1 names a sweep's models and parameters only in the table of its variants."""
+    if sweep := result.record.sweep:
+        variants = result.tables["sweep"]
+        sweep.models = variants["model"].unique().tolist()
+        sweep.parameters = variants.loc[:, "model":"cr"].columns[1:-1].tolist()
+
+
+@contextmanager
+def _blamed(folder: Path, name: str) -> Iterator[None]:
     try:
-        return _read(folder)
+        yield
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+        cause = "it is missing" if isinstance(error, FileNotFoundError) else str(error)
         raise InputError(
-            f"The result in {folder} is damaged ({type(error).__name__}: {error}). "
-            "Run its study again."
+            f"{folder / name} is damaged: {' '.join(cause.split()).rstrip('.')}. "
+            "Restore the file from a copy, or run its study again."
         ) from error
 
 
-def _read(folder: Path) -> ResultData:
-    run = json.loads((folder / "run.json").read_bytes())
-    if run["format"] > FORMAT:
-        raise InputError(
-            f"{folder} is in format {run['format']}, and this Plugfolio reads up to format "
-            f"{FORMAT}. Upgrade Plugfolio to read it."
-        )
-    types, names = run.pop("column_types"), run.pop("tables")
-    sheets = {
-        file: read_csv(folder / file, types[file])
-        for file in (*RESULT_FILES, *map(table_file, names))
-        if file.endswith(".csv")
+def _file_checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _record_checksum(run: dict[str, Any]) -> str:
+    """Of the values and not the bytes, since the file that holds them also holds this."""
+    return hashlib.sha256(json.dumps(run, sort_keys=True).encode()).hexdigest()
+
+
+def _read_exhibits(path: Path) -> dict[str, dict[str, Any]]:
+    return {
+        name: {title: _unpack(packed) for title, packed in shown.items()}
+        for name, shown in json.loads(path.read_bytes()).items()
     }
-    equity = sheets["equity.csv"]
-    exhibits = json.loads((folder / "exhibits.json").read_bytes())
-    return ResultData(
-        sheets["metrics.csv"].set_index("name"),
-        # By position, because a model may be called "date".
-        equity.iloc[:, 1:].set_axis(pd.DatetimeIndex(equity.iloc[:, 0])),
-        sheets["orders.csv"],
-        pd.read_parquet(folder / "signals.parquet"),
-        pd.read_parquet(folder / "holdings.parquet"),
-        {name: sheets[table_file(name)] for name in names},
-        {
-            name: {title: _unpack(packed) for title, packed in shown.items()}
-            for name, shown in exhibits.items()
-        },
-        RunRecord.model_validate(run),
-    )
 
 
 def _write_parquet(frame: pd.DataFrame, path: Path) -> None:
