@@ -1,0 +1,201 @@
+"""Where a backtest's profit came from. Each table sums to the change in equity, year by year."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from plugfolio.arrays import Floats, Ints
+from plugfolio.data.market import Market
+from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.evaluation.symbol_bars import symbol_bars
+from plugfolio.evaluation.turnover import traded_values
+
+# The symbol and the sector of interest and borrowing fees, which belong to no trade.
+CASH = "(cash)"
+NO_SECTOR = "Unknown"
+SOURCES = ("market", "size", "selection", "costs", "cash")
+# The first of these that the market has gives a company's size.
+_SIZE_COLUMNS = ("market_cap", "total_shares", "float_shares")
+# A smaller share of equity than this is left by rounding.
+_ROUNDING = 1e-9
+_CELLS_AT_A_TIME = 2_000_000
+_POSITIONS = 3
+
+
+class Attribution:
+    """Splits the profit of backtests that run from row `start` of `market` to its end."""
+
+    def __init__(self, market: Market, start: int) -> None:
+        self._market, self._start = market, start
+        self._size_column = next(filter(market.has, _SIZE_COLUMNS), None)
+        # Holdings of the first bar are the opening position, so a year's profit is in later bars.
+        self._years, self._year_of = np.unique(market.dates.year[start + 1 :], return_inverse=True)
+        # The first bar, and then the last bar of each year.
+        self._ends = start + np.concatenate([[0], np.cumsum(np.bincount(self._year_of))])
+
+    def tables(self, backtest: BacktestData) -> dict[str, pd.DataFrame]:
+        """The tables "attribution" and "sources" of one backtest."""
+        by_symbol = self._by_symbol(backtest)
+        equity = backtest.equity.to_numpy()[self._ends - self._start]
+        change = pd.Series(np.diff(equity), self._years)
+        traded = by_symbol.groupby("year")["profit"].sum().reindex(self._years, fill_value=0)
+        cash = (change - traded).where(lambda rest: rest.abs() > _ROUNDING * abs(equity).max())
+        unowned = {"symbol": CASH, "sector": CASH, "year": self._years, "profit": cash.to_numpy()}
+        attribution = pd.concat([by_symbol, pd.DataFrame(unowned).dropna()], ignore_index=True)
+
+        sources = self._exposures(backtest.holdings)
+        orders = backtest.orders
+        paid = orders.reindex(columns=["fee", "slippage"]).sum(axis=1).to_numpy(float)
+        sources["costs"] = 0 - self._yearly(self._rows(orders), paid)
+        sources["cash"] = cash.fillna(0).to_numpy()
+        sources["selection"] = change.to_numpy() - sources.sum(axis=1)
+        sources = sources[list(SOURCES)].rename_axis("year").reset_index()
+        return {"attribution": attribution, "sources": sources}
+
+    def _by_symbol(self, backtest: BacktestData) -> pd.DataFrame:
+        """A year's profit is the position after it, less the one before and the money put in."""
+        orders, settlements, holdings = backtest.orders, backtest.settlements, backtest.holdings
+        at_ends = holdings[holdings["date"].isin(self._market.dates[self._ends])]
+        values = at_ends["value"].to_numpy(float)
+        flows = [
+            (orders, 0, -(traded_values(orders) + orders["fee"]).to_numpy(float)),
+            (settlements, 0, traded_values(settlements).to_numpy()),
+            (at_ends, 0, values),
+            (at_ends, 1, -values),
+        ]
+        profit = np.zeros((len(self._market.symbols), len(self._years)))
+        involved = np.zeros(profit.shape, bool)
+        for table, later, amounts in flows:
+            bars = self._rows(table) + later - self._start - 1
+            counts = (bars >= 0) & (bars < len(self._year_of)) & (amounts != 0)
+            cells = self._columns(table)[counts], self._year_of[bars[counts]]
+            np.add.at(profit, cells, amounts[counts])
+            involved[cells] = True
+        columns, years = np.nonzero(involved)
+        return pd.DataFrame(
+            {
+                "symbol": pd.Index(self._market.symbols).take(columns),
+                "sector": self._sectors[years, columns],
+                "year": self._years[years],
+                "profit": profit[involved],
+            }
+        )
+
+    def _exposures(self, holdings: pd.DataFrame) -> pd.DataFrame:
+        """What each close's positions earned on the next bar from the market, and from size."""
+        market_return, size_return, usual_size = self._factors
+        earned = np.zeros((2, len(self._years)))
+        for first in range(0, len(holdings), _CELLS_AT_A_TIME):
+            held = holdings.iloc[first : first + _CELLS_AT_A_TIME]
+            rows, values = self._rows(held), held["value"].to_numpy(float)
+            earned[0] += self._yearly(rows + 1, values * market_return[rows])
+            if self._size_column:
+                tilts = np.log(self._sizes((rows, self._columns(held)))) - usual_size[rows]
+                earned[1] += self._yearly(rows + 1, values * tilts * size_return[rows])
+        sizes = earned[1] if self._size_column else np.nan
+        return pd.DataFrame({"market": earned[0], "size": sizes}, self._years)
+
+    @cached_property
+    def _factors(self) -> Floats:
+        """At each close: the members' next return, its slope on log size, and their log size.
+
+        The first and the last are means weighted by size, so the market itself has no size tilt.
+        """
+        market = self._market
+        factors = np.zeros((3, len(market)))
+        step = max(1, _CELLS_AT_A_TIME // len(market.symbols))
+        for first in range(self._start, len(market) - 1, step):
+            stop = min(first + step, len(market) - 1)
+            today, tomorrow = slice(first, stop), slice(first + 1, stop + 1)
+            counted = market.array("member")[today] & market.traded[today] & market.traded[tomorrow]
+            bars, columns = np.nonzero(counted)
+            before, after = (
+                market.array("raw_close")[rows, columns] * market.array("factor")[rows, columns]
+                for rows in (first + bars, first + bars + 1)
+            )
+            sizes = self._sizes((first + bars, columns))
+            factors[:, today] = _cross_sections(bars, after / before - 1, sizes, stop - first)
+        return factors
+
+    def _sizes(self, cells: tuple[Ints, Ints]) -> Floats:
+        """Market values; NaN where they are not known."""
+        if self._size_column is None:
+            return np.full(len(cells[0]), np.nan)
+        values = self._market.array(self._size_column)[cells].astype(float)
+        if self._size_column != "market_cap":
+            values *= self._market.array("raw_close")[cells]
+        return np.where(values > 0, values, np.nan)
+
+    @cached_property
+    def _sectors(self) -> np.ndarray:
+        """Each symbol's sector in each year: the last that it had in that year."""
+        market = self._market
+        codes = np.full((len(self._years), len(market.symbols)), -1)
+        if "sector" in market.labels:
+            for year, (first, last) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
+                backwards = market.array("sector")[first : last + 1][::-1]
+                codes[year] = backwards[(backwards >= 0).argmax(axis=0), np.arange(codes.shape[1])]
+        labels = [label or NO_SECTOR for label in market.labels.get("sector", ())]
+        return np.array([*labels, NO_SECTOR], object)[codes]
+
+    def _yearly(self, rows: Ints, amounts: Floats) -> Floats:
+        bars = rows - self._start - 1
+        counts = (bars >= 0) & (bars < len(self._year_of)) & np.isfinite(amounts)
+        return np.bincount(self._year_of[bars[counts]], amounts[counts], len(self._years))
+
+    def _rows(self, table: pd.DataFrame) -> Ints:
+        return self._market.dates.get_indexer(table["date"])
+
+    def _columns(self, table: pd.DataFrame) -> Ints:
+        codes, symbols = table["symbol"].factorize()
+        return np.array(self._market.positions(symbols), int)[codes]
+
+
+def largest_positions(market: Market, backtest: BacktestData) -> pd.DataFrame:
+    """The table "prices": the bars of the few symbols that a backtest held most of."""
+    start = len(market) - len(backtest.equity)
+    symbols = mean_weights(backtest.holdings, backtest.equity)["symbol"].iloc[:_POSITIONS]
+    bars = {symbol: symbol_bars(market, symbol, start) for symbol in symbols}
+    if not bars:
+        return pd.DataFrame({"symbol": pd.Series(dtype=str), "date": market.dates[:0]})
+    return pd.concat(bars, names=["symbol", "date"]).reset_index()
+
+
+def mean_weights(holdings: pd.DataFrame, equity: pd.Series) -> pd.DataFrame:
+    """For each symbol, its mean share of equity over every bar but the first, and its bars held.
+
+    `weight` is signed. `size` counts a short as a long, and orders the rows, the largest first.
+    """
+    equity = equity.dropna()
+    codes, symbols = holdings["symbol"].factorize()
+    worth = equity.to_numpy()[equity.index.get_indexer(holdings["date"])]
+    weights = holdings["value"].to_numpy(float) / np.where(worth > 0, worth, np.inf)
+    bars = max(len(equity) - 1, 1)
+    table = pd.DataFrame(
+        {
+            "symbol": np.asarray(symbols, object),
+            "weight": np.bincount(codes, weights, len(symbols)) / bars,
+            "size": np.bincount(codes, np.abs(weights), len(symbols)) / bars,
+            "bars": np.bincount(codes, minlength=len(symbols)),
+        }
+    )
+    return table.sort_values("size", ascending=False, kind="stable", ignore_index=True)
+
+
+def _cross_sections(bars: Ints, returns: Floats, sizes: Floats, count: int) -> Floats:
+    """`Attribution._factors` for `count` bars, from one entry for each member on each bar."""
+
+    def mean(values: Floats, weights: Floats) -> Floats:
+        totals = np.bincount(bars, weights, count)
+        return np.bincount(bars, values * weights, count) / np.where(totals > 0, totals, np.inf)
+
+    known = np.isfinite(sizes)
+    logs, equally = np.log(np.where(known, sizes, 1)), known.astype(float)
+    # On a bar when no size is known, every member weighs the same.
+    any_known = np.bincount(bars, equally, count)[bars] > 0
+    by_size = np.where(known, sizes, ~any_known)
+    apart = logs - mean(logs, equally)[bars]
+    variance = mean(apart**2, equally)
+    slope = mean(apart * returns, equally) / np.where(variance > _ROUNDING, variance, np.inf)
+    return np.array([mean(returns, by_size), slope, mean(logs, by_size)])
