@@ -42,7 +42,7 @@ def other_members(result):
     [
         (lambda: made_up(bars=400), "dates"),
         (lambda: made_up(cash=5e4), "cash"),
-        (lambda: dearer(made_up()), "costs or rules"),
+        (lambda: dearer(made_up()), "costs or rules (slippage_bps)"),
         (lambda: other_members(made_up()), "what their baselines earned"),
     ],
 )

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from plugfolio import InputError, render_page
-from plugfolio.report.charts import CHARTS, thin
+from plugfolio.report.figures import thin
 from plugfolio.report.sections import render_report
 from plugfolio.report.tables import calendar_returns
 from plugfolio.result.record import RunRecord
@@ -48,7 +48,16 @@ def test_a_model_keeps_one_look_in_every_chart():
     result = made_up([f"m{number}" for number in range(10)], bars=40)
     looks = {
         (trace.name, trace.line.color, trace.line.dash)
-        for chart in CHARTS.keys() - {"sweep"}
+        for chart in (
+            "equity",
+            "excess",
+            "drawdown",
+            "rolling-sharpe",
+            "lead",
+            "random",
+            "ic",
+            "ladder",
+        )
         for trace in result.plot(chart).data
         if trace.name
     }

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
 
@@ -18,6 +18,8 @@ _NARROW = 4
 _LONG = 24
 # Okabe and Ito's colours, which stay apart under every common colour blindness, and an indigo.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#4b2e91")
+# The dark theme has its own shade for each of these.
+INK, MUTED = "#1c2430", "#aab1bc"
 
 
 class Pen(NamedTuple):
@@ -45,6 +47,9 @@ class Block:
     note: str = field(default="", kw_only=True)
     # Whether it shares a row with another on a wide screen.
     half: bool = field(default=False, kw_only=True)
+    # A page that has "summary" blocks prints those alone. One that is "summary-only" is a shorter
+    # version of another block, and is seen nowhere else.
+    role: Literal["", "summary", "summary-only"] = field(default="", kw_only=True)
 
 
 @dataclass
@@ -78,6 +83,8 @@ class Chart(Block):
     figure: Figure
     # Drawn by the page rather than by plotly, so that a click hides a model in every chart.
     legend: Sequence[Pen] = ()
+    # Linked charts zoom to the same dates.
+    linked: bool = field(default=False, kw_only=True)
 
     def __bool__(self) -> bool:
         return bool(self.figure["data"] or self.figure["layout"].get("annotations"))
@@ -85,9 +92,15 @@ class Chart(Block):
 
 @dataclass
 class Tabs(Block):
-    """One panel for each model. A screen shows one at a time; print shows all."""
+    """One panel for each model. A screen shows one at a time, and the whole report prints all."""
 
     panels: Sequence[tuple[Pen, Sequence[Block]]]
+
+    def __post_init__(self) -> None:
+        self.panels = [(pen, blocks) for pen, blocks in self.panels if any(blocks)]
+
+    def __bool__(self) -> bool:
+        return bool(self.panels)
 
 
 def from_exhibit(title: str, exhibit: object, most_rows: int) -> Block:
@@ -143,9 +156,10 @@ def from_frame(
 
 
 def as_text(value: Any, *, line_breaks: bool = False) -> Any:
-    """A figure in whose labels plotly finds no markup, but for <br> if `line_breaks`."""
+    """A figure whose labels hold no markup. A new line breaks one, as <br> may if `line_breaks`."""
     if isinstance(value, str):
         text = value.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        text = text.replace("\n", "<br>")
         return text.replace("&lt;br&gt;", "<br>") if line_breaks else text
     if isinstance(value, dict):
         return {

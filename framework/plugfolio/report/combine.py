@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from plugfolio.errors import InputError
+from plugfolio.errors import InputError, listed
 from plugfolio.report.result import Result
-from plugfolio.report.tables import period
+from plugfolio.report.tables import span
 from plugfolio.result import strict_json
 from plugfolio.result.record import DataRecord, RunRecord
 from plugfolio.result.roster import Roster
@@ -20,11 +20,6 @@ Source = Result | str | Path
 _CONDITIONS: dict[str, Callable[[Result], object]] = {
     "dates": lambda result: result.equity.index.as_unit("us").asi8.tobytes(),
     "cash": lambda result: result.equity.iloc[0].max(),
-    "costs or rules": lambda result: {
-        key: value
-        for key, value in strict_json.plain(result.record.study.get("account", {})).items()
-        if key != "cash"
-    },
     "baseline": lambda result: result.record.baseline,
     "data": lambda result: result.record.data.fingerprint,
 }
@@ -45,6 +40,8 @@ def compare(runs: Iterable[Source] | Mapping[str, Source]) -> Result:
         for what, condition in _CONDITIONS.items()
         if any(condition(result) != condition(first) for result in results.values())
     ]
+    if terms := _unequal_terms(results.values()):
+        differences.append(f"costs or rules ({listed(terms)})")
     if not differences and not all(_same_baselines(first, other) for other in results.values()):
         differences = ["what their baselines earned"]
     names = _new_names(results, shared_baselines=not differences)
@@ -113,6 +110,16 @@ def _load(runs: Mapping[str, Source]) -> dict[str, Result]:
     return results
 
 
+def _unequal_terms(results: Iterable[Result]) -> list[str]:
+    """The keys of the account, other than its cash, that every run has and not all set alike."""
+    first, *others = (strict_json.plain(r.record.study.get("account", {})) for r in results)
+    return [
+        key
+        for key, value in first.items()
+        if key != "cash" and any(other.get(key, value) != value for other in others)
+    ]
+
+
 def _same_baselines(one: Result, other: Result) -> bool:
     shared = [name for name in Roster(one).baselines if name in other.equity]
     return np.allclose(one.equity[shared], other.equity[shared], rtol=1e-9, equal_nan=True)
@@ -163,7 +170,8 @@ def _combined_run(
     for label, run in runs.items():
         for note in run.notes:
             sources.setdefault(note, []).append(label)
-    notes = [f"{label}: {period(result)}." for label, result in results.items() if differences]
+    notes = [f"{label}: {span(result.equity)}." for label, result in results.items()]
+    notes = notes if "dates" in differences else []
     notes += [n if len(by) == len(runs) else f"{', '.join(by)}: {n}" for n, by in sources.items()]
     notes.append("Each deflated Sharpe ratio counts only the trials made up to its own run.")
     return RunRecord(

@@ -33,7 +33,8 @@ _SHORT = "there are too few bars"
 _NO_RANKS = "it needs scores that differ between symbols on a day"
 _NO_CALLS = "it needs forecasts of direction, both up and down"
 _NO_RETURNS = "it needs a forecast of the return itself"
-_NO_BASELINE = "it needs returns that vary and differ from buy-and-hold's"
+_NO_BASELINE = "it needs returns that vary and differ from the baseline's"
+_NO_INDEX = "it needs a benchmark"
 
 METRICS = {
     "cr": Metric("Total return", percent, _SHORT),
@@ -41,12 +42,16 @@ METRICS = {
     "sharpe": Metric("Sharpe", ratio, f"{_STILL}, or {_SHORT}"),
     "volatility": Metric("Volatility", percent, _SHORT),
     "mdd": Metric("Max drawdown", percent, _SHORT),
-    "lead": Metric("Lead a year", signed_percent, "it needs a model's and buy-and-hold's returns"),
+    "lead": Metric("Lead a year", signed_percent, "it needs a model's and its baseline's returns"),
     "sortino": Metric("Sortino", ratio, "the account never lost"),
     "calmar": Metric("Calmar", ratio, "the account had no drawdown"),
     "alpha": Metric("Alpha", percent, _NO_BASELINE),
     "beta": Metric("Beta", ratio, _NO_BASELINE),
     "information_ratio": Metric("Information ratio", ratio, _NO_BASELINE),
+    "excess": Metric("Excess a year", signed_percent, _NO_INDEX),
+    "tracking_error": Metric("Tracking error", percent, _NO_INDEX),
+    "benchmark_ir": Metric("Information ratio", ratio, _NO_INDEX),
+    "active_mdd": Metric("Active drawdown", percent, _NO_INDEX),
     "turnover": Metric("Turnover", ratio, "an index has no trades"),
     "ic": Metric("IC", correlation, _NO_RANKS),
     "rank_ic": Metric("Rank IC", correlation, _NO_RANKS),
@@ -77,25 +82,38 @@ METRICS = {
     "suspect_share": Metric("Profit from suspect bars", percent, "there is no profit to share"),
 }
 
-# How to write the columns of our own tables, by the headings that `labelled` gives them.
-COLUMNS = {metric.label: metric.write for metric in METRICS.values()} | {
-    "Weight": percent,
-    "Value": whole,
-    "Orders": whole,
-    "Price": price,
-    "Fee": ratio,
-    "Past Sharpe": ratio,
-    "Switch cost": fine_percent,
+# The other columns of our own tables that need a heading or a format of their own.
+_OTHERS: dict[str, tuple[str, Format]] = {
+    "weight": ("Weight", percent),
+    "mean_weight": ("Mean weight", percent),
+    "price": ("Price", price),
+    "fee": ("Fee", ratio),
+    "fees": ("Fees and taxes", whole),
+    "paid_bps": ("Cost paid", basis_points),
+    "past_sharpe": ("Past Sharpe", ratio),
+    "switch_cost": ("Switch cost", fine_percent),
+    "return": ("Return", percent),
+    "interest": ("Interest and borrowing", whole),
+    "trades": ("Round trips", whole),
+    "win_rate": ("Winners", whole_percent),
+    "profit_factor": ("Gains over losses", ratio),
+    "expectancy": ("Mean profit", whole),
+    "holding_bars": ("Mean bars held", whole),
+}
+_WHOLE = "Value Orders Bars Cut Refused Profit Slippage Market Selection Costs"
+_HEADINGS = {key: entry[0] for key, entry in (METRICS | _OTHERS).items()}
+
+# How to write a column, by the heading that `heading_of` gives it.
+COLUMNS: dict[str, Format] = dict.fromkeys(_WHOLE.split(), whole) | {
+    entry[0]: entry[1] for entry in (*METRICS.values(), *_OTHERS.values())
 }
 
 
+def heading_of(column: str) -> str:
+    """A column's name for a reader. A swept setting, such as strategy.k, keeps its spelling."""
+    words = column if "." in column else column.replace("_", " ").capitalize()
+    return _HEADINGS.get(column, words)
+
+
 def labelled(rows: pd.DataFrame) -> pd.DataFrame:
-    """With headings for a reader. A swept setting, such as strategy.k, keeps its spelling."""
-
-    def label(column: str) -> str:
-        if column in METRICS:
-            return METRICS[column].label
-        words = column.replace("_", " ").capitalize().replace("sharpe", "Sharpe")
-        return column if "." in column else words
-
-    return rows.set_axis([label(column) for column in rows], axis=1).reset_index(drop=True)
+    return rows.set_axis(list(map(heading_of, rows)), axis=1).reset_index(drop=True)

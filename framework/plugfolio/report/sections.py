@@ -1,64 +1,76 @@
 """What the report says, and in what order."""
 
-import json
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pandas as pd
 
 from plugfolio.evaluation.metrics import FIVE
 from plugfolio.evaluation.verdict import judge
-from plugfolio.report import charts, tables
-from plugfolio.report.blocks import Block, Listing, Prose, Table, from_frame
-from plugfolio.report.labels import COLUMNS, labelled
-from plugfolio.report.model_panels import ModelPanels
+from plugfolio.report import (
+    charts,
+    forecasts,
+    model_panels,
+    profit,
+    settings,
+    sweeps,
+    tables,
+    trading,
+)
+from plugfolio.report.blocks import Block, Listing, Prose, Table
 from plugfolio.report.page import render
 from plugfolio.report.view import ResultView
-from plugfolio.result import strict_json
 from plugfolio.result.data import ResultData
-from plugfolio.result.files import table_file
-from plugfolio.result.formats import (
-    counted,
-)
+from plugfolio.result.formats import counted
+from plugfolio.result.roster import BENCHMARK
 
-_ROWS = 20
-_LONG_ROWS = 200
-_SETTINGS = 400
-_LONGEST_SETTING = 300
+_MODELS_IN_SUMMARY = 8
+_NOTES_IN_SUMMARY = 6
+_HEALTH_EXAMPLES = 20
 _LONGEST_ERROR = 6000
 
 
 def render_report(result: ResultData, first: Mapping[str, list[Block]] | None = None) -> str:
     """The page, with the sections in `first` before its own."""
     view, verdict = ResultView(result), judge(result)
-    panels = ModelPanels(view)
+    notes = tables.notes(view)
+    rest = len(notes) - _NOTES_IN_SUMMARY
+    summary = [
+        tables.headline(view, verdict, _MODELS_IN_SUMMARY),
+        Prose(
+            "Keep in mind",
+            notes if rest < 2 else [*notes[:-rest], f"The whole report has {rest} more notes."],
+        ),
+    ]
+    for block in summary:
+        block.role = "summary-only"
+    differences = settings.differences(view)
+    differences.role = "summary"
     opening = [
         tables.headline(view, verdict),
-        Prose("Keep in mind", _notes(view)),
+        summary[0],
+        differences,
+        Prose("Keep in mind", notes + _limits(view)),
+        summary[1],
         *_failures(view),
     ]
     sections: dict[str, list[Block]] = {
         **(first or {}),
         "Performance": _performance(view),
-        "Sweep": _sweep(view),
+        "Sweep": sweeps.section(view),
         "Luck": _luck(view),
-        "Forecasts": _forecasts(view),
-        "Trading": [
-            charts.ladder(view),
-            _costs(view),
-            panels.activity(),
-            _settlements(result),
-        ],
-        "Models": [panels.tabs()],
+        "Profit": profit.section(view),
+        "Forecasts": forecasts.section(view),
+        "Trading": trading.section(view),
+        "Models": model_panels.section(view),
         "Data health": _health(view),
-        "Settings": _settings(view),
+        "Settings": settings.section(view),
     }
-    period = tables.period(result)
+    title = ", ".join(filter(None, ["Plugfolio", tables.subject(view), tables.span(result.equity)]))
     return render(
         "report.html",
         sections,
-        title=f"Plugfolio report, {period.split(',')[0]}",
-        period=period,
+        title=title,
+        period=tables.period(view),
         verdict=verdict,
         opening=opening,
     )
@@ -72,19 +84,18 @@ def render_summary(result: ResultData) -> str:
         {},
         verdict=verdict,
         table=tables.headline(view, verdict),
-        period=tables.period(result),
+        period=tables.period(view),
         notes=tables.notes(view),
     )
 
 
-def _notes(view: ResultView) -> list[str]:
-    notes = tables.notes(view)
-    if len(view.models) > len(view.shown):
-        notes.append(
-            f"Charts and the Models section show the {len(view.shown)} largest leads. "
-            f"The tables and files hold all {len(view.models)} models."
-        )
-    return notes
+def _limits(view: ResultView) -> list[str]:
+    if len(view.models) == len(view.shown):
+        return []
+    return [
+        f"Charts and tabs show the {len(view.shown)} largest leads. "
+        f"The tables and files hold all {len(view.models)} models."
+    ]
 
 
 def _failures(view: ResultView) -> Iterator[Block]:
@@ -97,103 +108,57 @@ def _failures(view: ResultView) -> Iterator[Block]:
 
 
 def _performance(view: ResultView) -> list[Block]:
-    drawings = (charts.equity, charts.drawdown, charts.excess, charts.rolling_sharpe)
+    curves = [charts.equity(view), charts.drawdown(view), charts.excess(view)]
+    curves.append(charts.rolling_sharpe(view))
+    if any(run.baseline != BENCHMARK for run in view.runs.values()):
+        curves.append(charts.over_index(view))
+    curves.append(charts.active_drawdown(view))
+    for chart in curves:
+        chart.linked = True
+    curves[0].role = "summary"
     return [
-        *(draw(view) for draw in drawings),
+        *curves,
+        _against_index(view),
         tables.yearly(view),
-        tables.figures(
-            "Risk-adjusted figures",
-            "Alpha (a year), beta and the information ratio are against buy-and-hold.",
+        tables.metrics(
             view,
+            "Risk-adjusted figures",
+            f"Alpha (a year), beta and the information ratio are against {view.against}.",
             view.rows,
             ("sortino", "calmar", "alpha", "beta", "information_ratio"),
         ),
     ]
 
 
-def _sweep(view: ResultView) -> list[Block]:
-    if (sweep := view.result.record.sweep) is None:
-        return []
-    variants = view.result.tables["sweep"]
-    facts = {
-        "Best in hindsight, which nobody could have known to pick": sweep.best_in_hindsight,
-        "The latest choice, made on the past alone": sweep.latest_choice,
-        "Variants that failed": sweep.failed,
-    }
-    ranked = variants.sort_values("sharpe", ascending=False).dropna(axis=1, how="all")
-    choices = view.result.tables.get("selection", pd.DataFrame()).iloc[::-1]
-    return [
-        Prose("", [f"{label}: {fact}." for label, fact in facts.items() if fact]),
-        charts.variants(view),
-        _listed("Variants, by Sharpe ratio in hindsight", ranked, "sweep"),
-        _listed("Walk-forward choices, the latest first", choices, "selection"),
-    ]
+def _against_index(view: ResultView) -> Table:
+    columns = ("excess", "tracking_error", "benchmark_ir", "active_mdd")
+    names = [name for name in view.rows if name in view.traded]
+    rows = {name: {metric: view.figure(name, metric) for metric in columns} for name in names}
+    note = (
+        "The excess is the annual return less the index's, and the tracking error is the "
+        "volatility of the difference. An index without dividends flatters every row."
+    )
+    return tables.by_model(view, "Against the index", note, rows)
 
 
 def _luck(view: ResultView) -> list[Block]:
     seeds = view.result.tables.get("seeds", pd.DataFrame())
     if not seeds.empty:
         seeds = seeds.groupby("name", observed=True)[list(FIVE)].agg(["min", "max"]).stack()
-        seeds = seeds.rename_axis(["name", "over seeds"]).reset_index()
+        seeds = seeds.rename_axis(["model", "over seeds"]).reset_index()
     return [
         charts.lead(view),
         charts.random_portfolios(view),
-        tables.figures(
+        tables.metrics(
+            view,
             "Tests of the returns",
             "A small p, or a high percentage, speaks for skill. The adjusted p allows for having "
             "compared all these models; the deflated Sharpe ratio, for every trial on this data.",
-            view,
             view.models,
             ("lead_p", "lead_p_adjusted", "psr", "dsr", "trials", "random_rank"),
         ),
-        _listed("Spread over seeds", seeds, "seeds"),
+        tables.listing(view, "Spread over seeds", seeds, "seeds"),
     ]
-
-
-def _forecasts(view: ResultView) -> list[Block]:
-    forecasting = [name for name in view.models if pd.notna(view.figure(name, "coverage"))]
-    return [
-        charts.rank_ic(view),
-        charts.quantiles(view),
-        tables.figures(
-            "Ranking and direction",
-            "Accuracy counts only where it exceeds the base rate, which is the accuracy of always "
-            "calling the commoner direction. The p is Pesaran and Timmermann's.",
-            view,
-            forecasting,
-            ("ic", "rank_ic", "accuracy", "base_rate", "recall", "mcc", "pt_p", "coverage"),
-        ),
-        tables.figures(
-            "Errors, beside a forecast of no change",
-            "A forecast that echoes the last price has small errors too. Skill means smaller "
-            "ones. The p is Diebold and Mariano's.",
-            view,
-            [name for name in forecasting if pd.notna(view.figure(name, "mse"))],
-            ("mse", "mse_no_change", "mape", "mape_no_change", "dm_p"),
-        ),
-        tables.pairings(view),
-    ]
-
-
-def _costs(view: ResultView) -> Table:
-    return tables.figures(
-        "Turnover and the cost it can bear",
-        "Turnover is how many times a year the portfolio is replaced. At the break-even cost, in "
-        "basis points of each trade, the model only matches buy-and-hold.",
-        view,
-        view.models,
-        ("turnover", "break_even_bps"),
-        half=True,
-    )
-
-
-def _settlements(result: ResultData) -> Table:
-    rows = result.tables.get("settlements", pd.DataFrame({"traded_again": []}))
-    # A symbol that traded again was settled too soon, so those come first.
-    rows = rows.sort_values("traded_again", ascending=False, kind="stable")
-    return _listed(
-        "Holdings settled in cash, after a delisting or a long halt", rows, "settlements"
-    )
 
 
 def _health(view: ResultView) -> list[Block]:
@@ -203,47 +168,17 @@ def _health(view: ResultView) -> list[Block]:
         return [Prose("", ["The checks found nothing wrong with the prices."])]
     by_kind = findings.groupby("kind", observed=True, sort=False)
     counts = by_kind.agg(findings=("kind", "size"), symbols=("symbol", "nunique")).reset_index()
-    examples = by_kind.head(max(2, _ROWS // len(counts)))
-    exposure = tables.figures(
-        "What rests on them",
-        "The profit made on suspect bars, as a share of the whole profit or loss.",
-        view,
-        [name for name in view.rows if name in view.traded],
-        ("suspect_share",),
-        half=True,
-    )
-    note = f"{table_file('health')} has all {counted(len(findings), 'finding')}."
+    examples = by_kind.head(max(2, _HEALTH_EXAMPLES // len(counts)))
+    note = f"table-health.csv has all {counted(len(findings), 'finding')}."
     return [
-        from_frame("Findings", labelled(counts), most_rows=_ROWS, half=True),
-        exposure,
-        from_frame("Examples of each kind", labelled(examples), most_rows=3 * _ROWS, note=note),
+        tables.listing(view, "Findings", counts, "health", half=True),
+        tables.metrics(
+            view,
+            "What rests on them",
+            "The profit made on suspect bars, as a share of the whole profit or loss.",
+            [name for name in view.rows if name in view.traded],
+            ("suspect_share",),
+            half=True,
+        ),
+        tables.listing(view, "Examples of each kind", examples, "health", note=note),
     ]
-
-
-def _settings(view: ResultView) -> list[Block]:
-    blocks: list[Block] = []
-    for label, run in view.runs.items():
-        parts = {
-            "Study": strict_json.plain(run.study),
-            "Data, versions and seconds": run.model_dump(include={"data", "versions", "seconds"}),
-        }
-        for title, part in parts.items():
-            rows = pd.DataFrame(_flattened(part), columns=["Setting", "Value"])
-            title = f"{title}: {label}" if label else title
-            blocks.append(from_frame(title, rows, most_rows=_SETTINGS, half=True))
-    return blocks
-
-
-def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
-    for key, value in settings.items():
-        if isinstance(value, dict):
-            yield from _flattened(value, f"{prefix}{key}.")
-        elif value is not None and value != []:
-            shown = round(value, 6) if isinstance(value, float) else value
-            text = shown if isinstance(shown, str) else json.dumps(shown, ensure_ascii=False)
-            yield f"{prefix}{key}", text[:_LONGEST_SETTING] + "…" * (len(text) > _LONGEST_SETTING)
-
-
-def _listed(title: str, rows: pd.DataFrame, table: str) -> Table:
-    note = f"{table_file(table)} has every row."
-    return from_frame(title, labelled(rows), COLUMNS, most_rows=_LONG_ROWS, note=note)

@@ -1,8 +1,8 @@
-"""The report's tables that set the models side by side."""
+"""The report's tables, and the sentences that go with them."""
 
 import calendar
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,10 @@ import pandas as pd
 from plugfolio.errors import listed
 from plugfolio.evaluation.metrics import FIVE, returns_of
 from plugfolio.evaluation.verdict import Verdict
-from plugfolio.report.blocks import Cell, Table
-from plugfolio.report.labels import METRICS
+from plugfolio.report.blocks import Cell, Table, from_frame
+from plugfolio.report.labels import COLUMNS, METRICS, heading_of, labelled
 from plugfolio.report.view import ResultView
-from plugfolio.result.data import ResultData
+from plugfolio.result.files import file_of
 from plugfolio.result.formats import (
     MISSING,
     Format,
@@ -25,18 +25,31 @@ from plugfolio.result.formats import (
     percent,
 )
 
+FEW_ROWS, MANY_ROWS = 40, 200
 _READINGS = {"convincing": "Convincing", "unproven": "Unproven", "behind": "No lead"}
 _MOST_YEARS_ACROSS = 12
+_MOST_SYMBOLS_NAMED = 3
 
 
-def period(result: ResultData) -> str:
-    dates = result.equity.index
-    facts = [f"{moment(dates[0])} to {moment(dates[-1])}", counted(len(dates), "bar")]
-    if symbols := result.record.data.symbols:
-        facts.append(counted(symbols, "symbol"))
-    if not result.record.differences:
-        facts.append(f"starting cash {anything(float(result.equity.iloc[0].max()))}")
-    return ", ".join(facts)
+def subject(view: ResultView) -> str:
+    """What was traded: the symbols by name if they are few, and else their number."""
+    symbols = view.result.tables.get("symbols", pd.DataFrame({"symbol": []}))["symbol"]
+    if 0 < len(symbols) <= _MOST_SYMBOLS_NAMED:
+        return ", ".join(map(view.called, symbols))
+    count = view.result.record.data.symbols
+    return counted(count, "symbol") if count else ""
+
+
+def span(equity: pd.DataFrame) -> str:
+    return f"{moment(equity.index[0])} to {moment(equity.index[-1])}"
+
+
+def period(view: ResultView) -> str:
+    equity = view.result.equity
+    facts = [subject(view), span(equity), counted(len(equity), "bar")]
+    if not view.differences:
+        facts.append(f"starting cash {anything(float(equity.iloc[0].max()))}")
+    return ", ".join(filter(None, facts))
 
 
 def conventions(view: ResultView) -> str:
@@ -53,8 +66,8 @@ def conventions(view: ResultView) -> str:
 def notes(view: ResultView) -> list[str]:
     """What a reader must know: about the run, the data's health, and then single models."""
     sentences = list(view.result.record.notes)
-    if len(findings := view.result.tables.get("health", ())):
-        kinds = listed(view.result.tables["health"]["kind"].unique(), most=8)
+    if len(findings := view.result.tables.get("health", pd.DataFrame())):
+        kinds = listed(findings["kind"].unique(), most=8)
         sentences.append(f"The data checks made {counted(len(findings), 'finding')}: {kinds}.")
     about = defaultdict(list)
     for name in view.shown:
@@ -63,82 +76,108 @@ def notes(view: ResultView) -> list[str]:
     return sentences + [f"{listed(names)}: {note}" for note, names in about.items()]
 
 
-def headline(view: ResultView, verdict: Verdict) -> Table:
+def headline(view: ResultView, verdict: Verdict, most_models: int | None = None) -> Table:
     """The five metrics and the lead, each with its interval."""
-    ranges = view.intervals
-    metrics = (*FIVE, "lead")
+    columns = (*FIVE, "lead")
+    names = [*view.models[:most_models], *view.baselines]
 
     def cell(name: str, metric: str) -> Cell:
         if metric == "lead" and name in view.baselines:
             return Cell("")
         write = METRICS[metric].write
         value = view.lead(name) if metric == "lead" else view.figure(name, metric)
-        ends = ranges.get((name, metric), ()) if np.isfinite(value) else ()
+        ends = view.intervals.get((name, metric), ()) if np.isfinite(value) else ()
         return _number(value, write)._replace(detail=" to ".join(map(write, ends)))
 
     rows = [
         [
             name_cell(view, name),
-            *(cell(name, metric) for metric in metrics),
+            *(cell(name, metric) for metric in columns),
             Cell(_READINGS[grade], grade) if (grade := verdict.grades.get(name)) else Cell(""),
         ]
-        for name in view.rows
+        for name in names
     ]
-    small_print = "The ranges are 95% block-bootstrap intervals. " if ranges else ""
-    footnotes = [small_print + conventions(view), *reasons(view, view.rows, FIVE)]
-    return Table("", [*_heading(metrics), Cell("Lead is")], rows, footnotes, "metrics cards")
+    small_print = "The ranges are 95% block-bootstrap intervals. " if view.intervals else ""
+    footnotes = [small_print + conventions(view), *reasons(view, names, FIVE)]
+    if unlisted := len(view.rows) - len(names):
+        footnotes.insert(0, f"Not shown: {counted(unlisted, 'model')} with smaller leads.")
+    return Table("", [*_heading(columns), Cell("Lead is")], rows, footnotes, "metrics cards")
 
 
-def figures(
+def metrics(
+    view: ResultView,
     title: str,
     note: str,
-    view: ResultView,
     names: Sequence[str],
-    metrics: Sequence[str],
+    columns: Sequence[str],
     half: bool = False,
 ) -> Table:
     """Some of the metrics. One that no row has is left out, and the footnote says why."""
-    known = [m for m in metrics if any(np.isfinite(view.figure(name, m)) for name in names)]
-    rows = [
-        [name_cell(view, name)] + [_number(view.figure(name, m), METRICS[m].write) for m in known]
-        for name in names
-        if known
+    rows = {name: {metric: view.figure(name, metric) for metric in columns} for name in names}
+    table = by_model(view, title, note, rows, half)
+    table.footnotes = reasons(view, names, columns)
+    return table
+
+
+def by_model(
+    view: ResultView, title: str, note: str, rows: Mapping[str, Any], half: bool = False
+) -> Table:
+    """A row of figures for each name. A column that has no figure is left out."""
+    grid = pd.DataFrame([dict(row) for row in rows.values()], list(rows), dtype=float)
+    grid = grid.dropna(axis=1, how="all")
+    formats = [COLUMNS.get(heading_of(column), anything) for column in grid]
+    cells = [
+        [name_cell(view, name), *map(_number, figures, formats)]
+        for name, figures in zip(grid.index, grid.to_numpy(), strict=True)
+        if formats
     ]
-    footnotes = reasons(view, names, metrics)
-    return Table(title, _heading(known), rows, footnotes, "metrics", note=note, half=half)
+    return Table(title, _heading(list(grid)), cells, style="metrics", note=note, half=half)
+
+
+def listing(
+    view: ResultView,
+    title: str,
+    rows: pd.DataFrame,
+    source: str,
+    most_rows: int = MANY_ROWS,
+    *,
+    note: str = "",
+    half: bool = False,
+) -> Table:
+    """The first rows of one of the result's tables. `source` is the table that has them all."""
+    shown = labelled(rows.iloc[:most_rows])
+    if "Symbol" in shown and view.companies:
+        companies = [view.companies.get(symbol, "") for symbol in shown["Symbol"]]
+        shown.insert(shown.columns.get_loc("Symbol") + 1, "Name", companies)
+    table = from_frame(title, shown, COLUMNS, most_rows=most_rows, note=note, half=half)
+    if len(rows) > most_rows:
+        rest = f"The first {most_rows:,} of {len(rows):,}. The rest are in {file_of(source)}."
+        table.footnotes = [*table.footnotes, rest]
+    return table
 
 
 def yearly(view: ResultView) -> Table:
-    returns = pd.DataFrame(
-        {name: calendar_returns(view.result.equity[name], "Y") for name in view.drawn}
-    )
+    returns = pd.DataFrame({name: calendar_returns(view.growth(name), "Y") for name in view.drawn})
     returns = returns.sort_index().rename(index=str)
-    scale = _scale(returns)
     if len(returns) <= _MOST_YEARS_ACROSS:
-        heading = [Cell("Model", "name"), *(Cell(year, "number") for year in returns.index)]
-        rows = [[name_cell(view, n), *_shaded(returns[n], percent, scale)] for n in returns]
+        table = shaded("Yearly returns", returns.T.rename_axis("Model"), percent, labels=False)
+        table.rows = [[name_cell(view, row[0].text), *row[1:]] for row in table.rows]
     else:
-        heading = [Cell("Year", "name"), *(Cell(name, "number") for name in returns)]
-        rows = [[Cell(y, "name"), *_shaded(row, percent, scale)] for y, row in returns.iterrows()]
-    note = "Blue is a gain and orange a loss. The first and last years may be partial."
-    return Table("Yearly returns", heading, rows, style="heat", note=note)
+        table = shaded("Yearly returns", returns.rename_axis("Year"), percent, labels=False)
+    table.note = "Blue is a gain and orange a loss. The first and last years may be partial."
+    return table
 
 
 def monthly(equity: pd.Series) -> Table:
     months, years = calendar_returns(equity, "M"), calendar_returns(equity, "Y")
     grid = np.full((len(years), 12), np.nan)
     grid[years.index.year.get_indexer(months.index.year), months.index.month - 1] = months
-    scale = _scale(months)
-    heading = [Cell("", "name"), *(Cell(m, "number") for m in [*calendar.month_abbr[1:], "Year"])]
-    rows = [
-        [
-            Cell(str(year), "name"),
-            *_shaded(row, percent, scale),
-            Cell(percent(total), "number total"),
-        ]
-        for (year, total), row in zip(years.items(), grid, strict=True)
-    ]
-    return Table("Monthly returns", heading, rows, style="heat")
+    returns = pd.DataFrame(grid, years.index.astype(str), calendar.month_abbr[1:])
+    table = shaded("Monthly returns", returns.rename_axis(None), percent)
+    table.heading = [*table.heading, Cell("Year", "number")]
+    totals = (Cell(percent(total), "number total") for total in years)
+    table.rows = [[*row, total] for row, total in zip(table.rows, totals, strict=True)]
+    return table
 
 
 def calendar_returns(equity: pd.Series, unit: str) -> pd.Series:
@@ -150,66 +189,48 @@ def calendar_returns(equity: pd.Series, unit: str) -> pd.Series:
     return pd.Series(returns_of(ends), periods[last_bars])
 
 
-def pairings(view: ResultView) -> Table:
-    """The heat map of reducers against forecasters."""
-    leads = defaultdict(list)
-    for name in view.models:
-        if forecaster := view.details(name).forecaster:
-            reducers = " + ".join(view.details(name).reducers or ["no reducer"])
-            leads[reducers, forecaster].append(name)
-    down, across = (sorted({pair[side] for pair in leads}) for side in (0, 1))
-    compared = len(leads) > 1
-    scale = _scale([view.lead(name) for names in leads.values() for name in names])
-
-    def cell(names: list[str]) -> Cell:
-        if not names:
-            return Cell("", "number")
-        [shaded] = _shaded([np.mean([*map(view.lead, names)])], METRICS["lead"].write, scale)
-        return shaded._replace(detail=names[0] if len(names) == 1 else f"mean of {len(names)}")
-
-    return Table(
-        "Reducer × forecaster",
-        [Cell("Reducer", "name"), *(Cell(forecaster, "number") for forecaster in across)],
-        [[Cell(r, "name"), *(cell(leads[r, f]) for f in across)] for r in down if compared],
-        style="heat",
-        note="The lead over buy-and-hold, a year, of each pairing that was tried.",
-    )
+def shaded(title: str, grid: pd.DataFrame, write: Format, labels: bool = True) -> Table:
+    """A grid of gains in blue and losses in orange. `labels` gives its columns their headings."""
+    scale = shade_scale(grid)
+    corner, *across = map(heading_of if labels else str, [grid.index.name or "", *grid])
+    rows = [
+        [Cell(label, "name"), *(shade(value, write, scale) for value in values)]
+        for label, values in zip(grid.index, grid.to_numpy(float), strict=True)
+    ]
+    heading = [Cell(corner, "name"), *(Cell(label, "number") for label in across)]
+    return Table(title, heading, rows, style="heat")
 
 
-def name_cell(view: ResultView, name: str) -> Cell:
-    return Cell(name, "name keyed", pen=view.pens.get(name))
+def shade(value: float, write: Format, scale: float) -> Cell:
+    if not np.isfinite(value):
+        return Cell("", "number")
+    depth = min(4, round(4 * abs(value) / scale))
+    return Cell(write(value), f"number {'up' if value > 0 else 'down'}{depth}")
 
 
-def _heading(metrics: Sequence[str]) -> list[Cell]:
-    return [Cell("Model", "name"), *(Cell(METRICS[metric].label, "number") for metric in metrics)]
-
-
-def _number(value: float, write: Format) -> Cell:
-    return Cell(write(value), "number" if np.isfinite(value) else "number missing")
-
-
-def reasons(view: ResultView, names: Sequence[str], metrics: Sequence[str]) -> list[str]:
-    """Why some of these metrics are undefined, a sentence for each cause."""
-    labels = defaultdict(list)
-    for metric in metrics:
-        if not all(np.isfinite(view.figure(name, metric)) for name in names):
-            labels[METRICS[metric].undefined].append(METRICS[metric].label)
-    return [f"{MISSING} for {', '.join(labels[reason])}: {reason}." for reason in labels]
-
-
-def _scale(values: object) -> float:
+def shade_scale(values: object) -> float:
     """The size that earns the deepest shade; a few outliers do not wash out the rest."""
     sizes = np.abs(np.asarray(values, dtype=float))
     sizes = sizes[sizes > 0]
     return float(np.quantile(sizes, 0.9)) if len(sizes) else 1.0
 
 
-def _shaded(values: Iterable[Any], write: Format, scale: float) -> list[Cell]:
-    cells = []
-    for value in values:
-        if np.isfinite(value):
-            depth = min(4, round(4 * abs(value) / scale))
-            cells.append(Cell(write(value), f"number {'up' if value > 0 else 'down'}{depth}"))
-        else:
-            cells.append(Cell("", "number"))
-    return cells
+def name_cell(view: ResultView, name: str) -> Cell:
+    return Cell(name, "name keyed", pen=view.pens.get(name))
+
+
+def reasons(view: ResultView, names: Sequence[str], columns: Sequence[str]) -> list[str]:
+    """Why some of these metrics are undefined, a sentence for each cause."""
+    labels = defaultdict(list)
+    for metric in columns:
+        if not all(np.isfinite(view.figure(name, metric)) for name in names):
+            labels[METRICS[metric].undefined].append(METRICS[metric].label)
+    return [f"{MISSING} for {', '.join(labels[reason])}: {reason}." for reason in labels]
+
+
+def _heading(columns: Sequence[str]) -> list[Cell]:
+    return [Cell("Model", "name"), *(Cell(heading_of(column), "number") for column in columns)]
+
+
+def _number(value: float, write: Format) -> Cell:
+    return Cell(write(value), "number") if np.isfinite(value) else Cell(MISSING, "number missing")

@@ -23,7 +23,7 @@ def show(result: ResultData, console: Console | None = None) -> None:
     """Print the table and the verdict. `result.failures` has each failed model's full message."""
     console = console or Console()
     view, verdict = ResultView(result), judge(result)
-    console.print(_text(period(result), "dim"))
+    console.print(_text(period(view), "dim"))
     console.print(_table(view))
     console.print(_text(conventions(view), "dim"))
     for reason in reasons(view, view.rows, FIVE):

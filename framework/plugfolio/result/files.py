@@ -38,6 +38,11 @@ def table_file(name: str) -> str:
     return f"table-{name}.csv"
 
 
+def file_of(table: str) -> str:
+    """The file of any of a result's tables, such as "orders" or "trades"."""
+    return next((name for name in RESULT_FILES if Path(name).stem == table), table_file(table))
+
+
 def check_folder(folder: str | Path, names: Iterable[str] = RESULT_FILES) -> None:
     """Raise InputError if `write_folder` would refuse these files. Creates nothing."""
     folder = Path(folder).expanduser()

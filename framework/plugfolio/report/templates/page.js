@@ -1,104 +1,83 @@
-"use strict";
+// The page's own behaviour: tabs, searches in tables, the theme and printing.
 
-// As in the style sheet. A chart must be drawn for paper before the browser lays the paper out.
-const PRINT_WIDTH = { whole: 690, half: 327 };
-const axis = {
-  automargin: true,
-  gridcolor: "#e9ecf0",
-  zerolinecolor: "#aab1bc",
-  ticklabelstandoff: 5,
-  title: { standoff: 8, font: { size: 12 } },
-};
-const template = {
-  layout: {
-    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#4a5464" },
-    colorway: document.body.dataset.colours.split(" "),
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    margin: { l: 8, r: 12, t: 12, b: 8 },
-    title: { automargin: true, x: 0, font: { size: 13 } },
-    legend: { orientation: "h", x: 0, y: 1.02, yanchor: "bottom" },
-    hoverlabel: { namelength: -1 },
-    modebar: { bgcolor: "rgba(255,255,255,0.8)", color: "#8a929e", activecolor: "#1c2430" },
-    xaxis: axis,
-    yaxis: axis,
-  },
-};
-// On a touch screen a drag must scroll the page, not zoom the chart.
-const touch = matchMedia("(pointer: coarse)").matches;
-const config = {
-  displaylogo: false,
-  modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]],
-  displayModeBar: touch ? false : "hover",
-};
+// What fits on both A4 and Letter, inside the margins of the style sheet.
+const PAPER_HEIGHT = 940;
+const root = document.documentElement;
+const paper = document.getElementById("paper");
 
-const charts = [...document.querySelectorAll(".chart")];
-const hidden = new Set();
-let waiting = [];
-let pointedAt = null;
-
-// Draws a chart, or draws it again after its width or the hidden models changed.
-function draw(chart, width = chart.clientWidth) {
-  const { data, layout } = JSON.parse(chart.nextElementSibling.textContent);
-  for (const trace of data) {
-    if (hidden.has(trace.meta)) trace.visible = false;
-    if (pointedAt?.chart === chart && trace.meta !== pointedAt.name) trace.opacity = 0.15;
-  }
-  const size = { width, height: chart.clientHeight };
-  const shown = { template, ...(touch && { dragmode: false }), ...layout, ...size };
-  Plotly.react(chart, data, shown, config);
-}
-
-// One chart a turn, the nearest first, so that the page answers while it fills.
-function drawAll() {
-  const distance = (chart) =>
-    chart.closest(".folded") ? Infinity : Math.abs(chart.getBoundingClientRect().top);
-  const idle = waiting.length === 0;
-  waiting = [...charts].sort((a, b) => distance(a) - distance(b) || 0);
-  document.body.classList.remove("drawn");
-  if (idle) setTimeout(drawNext);
-}
-
-function drawNext() {
-  const chart = waiting.shift();
-  if (waiting.length) setTimeout(drawNext);
-  else document.body.classList.add("drawn");
-  if (chart) draw(chart);
-}
-
-for (const button of document.querySelectorAll(".legend button")) {
-  // Pointing at a name picks its line out, for readers who cannot tell the colours apart.
-  const chart = button.parentElement.nextElementSibling;
-  const point = (target) => {
-    pointedAt = target;
-    draw(chart);
-  };
-  if (!touch) {
-    button.addEventListener("mouseenter", () => point({ chart, name: button.value }));
-    button.addEventListener("mouseleave", () => point(null));
-  }
-  button.addEventListener("click", () => {
-    pointedAt = null;
-    if (!hidden.delete(button.value)) hidden.add(button.value);
-    for (const other of document.querySelectorAll(".legend button")) {
-      other.setAttribute("aria-pressed", !hidden.has(other.value));
+for (const chosen of document.querySelectorAll(".tabs button")) {
+  chosen.addEventListener("click", () => {
+    // Every section turns to this model, and the tab stays where the reader clicked it.
+    const top = chosen.getBoundingClientRect().top;
+    for (const tabs of document.querySelectorAll(".tabs")) {
+      const buttons = [...tabs.children];
+      if (!buttons.some((button) => button.value === chosen.value)) continue;
+      tabs.parentElement.querySelectorAll(".panel").forEach((panel, position) => {
+        const shown = buttons[position].value === chosen.value;
+        buttons[position].setAttribute("aria-pressed", shown);
+        panel.classList.toggle("folded", !shown);
+      });
     }
-    drawAll();
+    scrollBy(0, chosen.getBoundingClientRect().top - top);
+    drawAll(charts.filter((chart) => chart.closest(".panel")));
   });
 }
 
-for (const tabs of document.querySelectorAll(".tabs")) {
-  const buttons = [...tabs.children];
-  const panels = tabs.parentElement.querySelectorAll(".panel");
-  for (const chosen of buttons) {
-    chosen.addEventListener("click", () =>
-      buttons.forEach((button, position) => {
-        button.setAttribute("aria-pressed", button === chosen);
-        panels[position].classList.toggle("folded", button !== chosen);
-      }),
-    );
-  }
+for (const frame of document.querySelectorAll(".scroll.long")) {
+  const rows = [...frame.querySelector("tbody").rows];
+  const placeholder = `Search these ${rows.length.toLocaleString("en")} rows`;
+  const box = element("input", { type: "search", placeholder, ariaLabel: placeholder });
+  box.addEventListener("input", () => {
+    const words = box.value.toLowerCase().split(/\s+/);
+    for (const row of rows) {
+      const text = [...row.cells].map((cell) => cell.textContent.toLowerCase()).join(" ");
+      row.hidden = !words.every((word) => text.includes(word));
+    }
+  });
+  frame.before(box);
 }
+
+const darkness = matchMedia("(prefers-color-scheme: dark)");
+function setTheme(dark) {
+  root.classList.toggle("dark", dark);
+  drawAll();
+}
+darkness.addEventListener("change", () => setTheme(darkness.matches));
+document.getElementById("theme").addEventListener("click", () => setTheme(!root.matches(".dark")));
+
+// A page that has a summary prints that alone, unless the reader asks for the whole.
+const hasSummary = document.querySelector(".block.summary") !== null;
+const printAll = document.getElementById("print-all");
+root.classList.toggle("brief", hasSummary);
+printAll.hidden = !hasSummary;
+printAll.addEventListener("click", () => {
+  root.classList.remove("brief");
+  print();
+});
+
+let wasDark = null;
+addEventListener("beforeprint", () => {
+  wasDark ??= root.matches(".dark");
+  root.classList.remove("dark");
+  // The paper's styles apply to the screen for a moment, so that the layout can be measured.
+  paper.media = "all";
+  drawForPaper();
+  for (const table of document.querySelectorAll("table")) {
+    const room = table.parentElement.clientWidth;
+    if (table.offsetWidth > room + 1) table.style.zoom = room / table.offsetWidth;
+  }
+  const main = document.querySelector("main");
+  if (root.matches(".brief") && main.offsetHeight > PAPER_HEIGHT) {
+    main.style.zoom = PAPER_HEIGHT / main.offsetHeight;
+  }
+  paper.media = "print";
+});
+addEventListener("afterprint", () => {
+  for (const fitted of document.querySelectorAll("main, table")) fitted.style.zoom = "";
+  root.classList.toggle("brief", hasSummary);
+  setTheme(wasDark ?? root.matches(".dark"));
+  wasDark = null;
+});
 
 let drawnAt = innerWidth;
 addEventListener("resize", () => {
@@ -107,11 +86,4 @@ addEventListener("resize", () => {
     drawAll();
   }
 });
-addEventListener("beforeprint", () => {
-  waiting = [];
-  for (const chart of charts) {
-    draw(chart, PRINT_WIDTH[chart.parentElement.matches(".half") ? "half" : "whole"]);
-  }
-});
-addEventListener("afterprint", drawAll);
 drawAll();

@@ -1,0 +1,107 @@
+"""The section on trading: what it cost, what the market refused, and how much it could take."""
+
+import numpy as np
+import pandas as pd
+
+from plugfolio.evaluation.turnover import traded_values
+from plugfolio.report import charts, tables
+from plugfolio.report.blocks import Block, Table
+from plugfolio.report.view import ResultView
+
+_STATUSES = ("filled", "cut", "refused")
+
+
+def section(view: ResultView) -> list[Block]:
+    settlements = view.result.tables.get("settlements", pd.DataFrame({"traded_again": []}))
+    # A symbol that traded again was settled too soon, so those come first.
+    settlements = settlements.sort_values("traded_again", ascending=False, kind="stable")
+    return [
+        charts.ladder(view),
+        _costs(view),
+        _orders(view),
+        tables.listing(
+            view,
+            "Holdings settled in cash, after a delisting or a long halt",
+            settlements.rename(columns={"name": "model"}),
+            "settlements",
+        ),
+    ]
+
+
+def unfilled(orders: pd.DataFrame, dates: pd.DatetimeIndex) -> pd.DataFrame:
+    """The orders that were cut or refused, the latest first.
+
+    An order stands until it fills, so one that met the same obstacle on consecutive bars is one
+    row. Its `size` is what it first asked for, where the result records that.
+    """
+    columns = ["date", "symbol", "shares", "wanted", "reason"]
+    rows = orders[orders["status"] != "filled"].reindex(columns=columns)
+    rows = rows.assign(bar=dates.get_indexer(rows["date"]), side=np.sign(rows["wanted"]))
+    rows = rows.astype({"symbol": str, "reason": str}).sort_values(["symbol", "reason", "bar"])
+    kind = rows[["symbol", "reason"]]
+    starts = (kind != kind.shift()).any(axis=1) | (rows["bar"].diff() > 1)
+    spells = rows.groupby(starts.cumsum()).agg(
+        date=("date", "first"),
+        until=("date", "last"),
+        bars=("bar", "nunique"),
+        symbol=("symbol", "first"),
+        side=("side", "first"),
+        size=("wanted", "first"),
+        filled=("shares", "sum"),
+        reason=("reason", "first"),
+    )
+    spells = spells.assign(
+        until=spells["until"].where(spells["bars"] > 1),
+        side=spells["side"].map({1: "buy", -1: "sell"}),
+        size=spells["size"].abs(),
+        filled=spells["filled"].abs(),
+    )
+    return spells.sort_values("date", ascending=False, kind="stable").dropna(axis=1, how="all")
+
+
+def reasons(spells: pd.DataFrame) -> pd.DataFrame:
+    """The rows of `unfilled`, counted by reason."""
+    if spells.empty:
+        return spells
+    counts = spells.groupby("reason").agg(orders=("bars", "size"), bars=("bars", "sum"))
+    return counts.sort_values("orders", ascending=False).reset_index()
+
+
+def _costs(view: ResultView) -> Table:
+    rows = {}
+    for name in view.rows:
+        if name in view.traded:
+            orders = view.table("orders", name)
+            paid = orders.reindex(columns=["fee", "slippage"]).sum()
+            if "slippage" not in orders or orders["slippage"].isna().any():
+                paid["slippage"] = np.nan
+            traded = traded_values(orders).abs().sum()
+            rows[name] = {
+                "turnover": view.figure(name, "turnover"),
+                "fees": paid["fee"],
+                "slippage": paid["slippage"],
+                "paid_bps": 1e4 * paid.sum(skipna=False) / traded if traded else np.nan,
+                "break_even_bps": view.figure(name, "break_even_bps"),
+            }
+    note = (
+        "Turnover is how many times a year the portfolio is replaced. The cost paid is fees, taxes "
+        "and slippage, in basis points of the value traded. At the break-even cost, the model "
+        f"would only match {view.against}."
+    )
+    return tables.by_model(view, "Costs paid, and the cost that it could bear", note, rows)
+
+
+def _orders(view: ResultView) -> Table:
+    rows = {}
+    for name in view.rows:
+        if name in view.traded:
+            orders = view.table("orders", name)
+            spells = unfilled(orders, view.growth(name).index)
+            cut = int((spells["filled"] > 0).sum()) if len(spells) else 0
+            counts = (orders["status"] == "filled").sum(), cut, len(spells) - cut
+            rows[name] = dict(zip(_STATUSES, counts, strict=True))
+    note = (
+        "A cut order filled in part. One that met the same obstacle on one bar after another "
+        "counts once. Each model's tab lists them."
+    )
+    return tables.by_model(view, "Orders", note, rows, half=True)
