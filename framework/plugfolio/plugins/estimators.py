@@ -36,8 +36,12 @@ class EstimatorAdapter:
     lookback = 0
 
     @property
-    def releases_gil(self) -> bool:
-        return getattr(self.estimator, "releases_gil", False)
+    def cacheable(self) -> bool | None:
+        return getattr(self.estimator, "cacheable", None)
+
+    @property
+    def inputs(self) -> Any:
+        return getattr(self.estimator, "inputs", None)
 
     @property
     def uses_weights(self) -> bool:

@@ -49,10 +49,6 @@ class Plugin:
     def __deepcopy__(self, memo: dict[int, Any]) -> Plugin:
         return self
 
-    def option(self, name: str, default: Any = None) -> Any:
-        """One of the optional attributes by which a plugin tells the host about itself."""
-        return getattr(self.prototype, name, default)
-
     def has(self, method: str) -> bool:
         return callable(getattr(self.prototype, method, None))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Literal
 
@@ -30,28 +30,31 @@ class Model:
     # The reducers, then the forecaster if there is one.
     stages: tuple[Plugin, ...] = ()
     per_symbol: bool = False
-    train: int = 750
-    refit: int = 250
-    horizon: int = 1
+    training: TrainingSettings = field(default_factory=TrainingSettings)
     seed: int = 0
-    strict: bool = False
-    training: TrainingSettings = None  # type: ignore[assignment]
     # The price of the next bar at which orders fill, and from which labels run.
     fill: Literal["open", "close"] = "open"
 
     def __post_init__(self) -> None:
-        training = self.training or TrainingSettings(
-            train=self.train, refit=self.refit, horizon=self.horizon, strict=self.strict
-        )
-        train = 10**7 if training.train == "all" else training.train
-        vars(self).update(training=training, train=train, refit=training.refit)
-        vars(self).update(horizon=training.horizons[0], strict=training.strict)
         for stage in self.stages[self.pooled_stages :]:
             if stage.traits.cross_sectional:
                 raise InputError(
                     f"the {stage} works across symbols, so with per_symbol = true it must come "
                     f"before the {self.stages[self.pooled_stages]}. Move it, or drop per_symbol."
                 )
+
+    @property
+    def horizon(self) -> int:
+        """The bars over which its scores are judged."""
+        return self.training.horizons[0]
+
+    @property
+    def strict(self) -> bool:
+        return self.training.strict
+
+    @property
+    def train(self) -> int:
+        return 10**7 if self.training.train == "all" else self.training.train
 
     @property
     def pooled_stages(self) -> int:
@@ -81,11 +84,6 @@ class Model:
         """How many bars after its row a label is known."""
         return self.horizon + 1
 
-    @property
-    def suits_threads(self) -> bool:
-        # Many small per-symbol calls hold the GIL whatever each of them does.
-        return not self.splits and all(p.traits.releases_gil for p in self.fitted_plugins)
-
     def by_horizon(self) -> dict[int, Model]:
         """The models to fit and blend: one for each horizon, or just one if nothing is learnt."""
         horizons = self.training.horizons if self.learns else self.training.horizons[:1]
@@ -102,7 +100,7 @@ class Model:
         return row
 
     def folds(self, start: int, bars: int) -> list[Fold]:
-        edges = [*range(start, bars, self.refit), bars]
+        edges = [*range(start, bars, self.training.refit), bars]
         return [Fold(number, *span) for number, span in enumerate(pairwise(edges), 1)]
 
     def seed_for(self, *parts: object) -> int:
