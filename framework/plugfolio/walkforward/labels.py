@@ -12,18 +12,25 @@ from plugfolio.data.market import Market
 from plugfolio.errors import Abstain
 from plugfolio.features.panel import Target
 from plugfolio.walkforward.model import Model
+from plugfolio.walkforward.training import RELATIVE_LABELS
 
 
 def make_target(model: Model, history: Market, mask: Bools) -> Target:
     """The labels of the cells in `mask` that are known at the last bar of `history`."""
     training = model.training
     start = training.first_row(len(history))
-    target = Target.of(history, model.horizon, start, mask, model.fill)
-    if training.label in ("excess", "rank"):
+    # A formula's span is its own: what is purged must follow it, and not the model's horizon.
+    horizon = max(1, model.label_lookahead - 1)
+    if formula := model.label_formula:
+        first = formula.first_row(history, start)
+        labels = formula(history.window(first, len(history)))[start - first :]
         values = np.full(history.shape, np.nan)
-        values[start:] = _relative(target.values[start:], training.label)
-        target = replace(target, values=sealed(values))
-    return replace(target, validation=training.validation, half_life=training.half_life)
+        np.copyto(values[start:], labels, where=mask[start:] & np.isfinite(labels))
+    else:
+        values = Target.of(history, horizon, start, mask, model.fill).values
+    if training.label in RELATIVE_LABELS:
+        values = np.vstack([values[:start], _relative(values[start:], training.label)])
+    return Target(sealed(values), horizon, start, training.validation, training.half_life)
 
 
 def thinned(target: Target, seed: int) -> Target:
@@ -42,7 +49,7 @@ def _relative(returns: Floats, label: str) -> Floats:
     table = pd.DataFrame(returns)
     counts = table.count(axis=1)
     if counts.max() == 1:
-        raise Abstain(f'label = "{label}" compares symbols, and there is only one')
+        raise Abstain(f'label = "{label}" compares symbols, and only one had a label')
     if label == "excess":
         return np.asarray(table.sub(table.mean(axis=1), axis=0))
     return np.asarray((table.rank(axis=1) - 0.5).div(counts, axis=0) - 0.5)

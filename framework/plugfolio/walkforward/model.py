@@ -9,8 +9,11 @@ from typing import Literal
 
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError
+from plugfolio.features.formula import Formula
 from plugfolio.plugins.plugin import Plugin
-from plugfolio.walkforward.training import TrainingSettings
+from plugfolio.walkforward.training import RELATIVE_LABELS, TrainingSettings
+
+_FEWEST_TRAINING_BARS = 20
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Model:
     seed: int = 0
     # The price of the next bar at which orders fill, and from which labels run.
     fill: Literal["open", "close"] = "open"
+    # `training.label`, parsed, if it is a formula.
+    label_formula: Formula | None = None
 
     def __post_init__(self) -> None:
         for stage in self.stages[self.pooled_stages :]:
@@ -82,11 +87,33 @@ class Model:
     @property
     def label_lookahead(self) -> int:
         """How many bars after its row a label is known."""
-        return self.horizon + 1
+        return self.label_formula.lookahead if self.label_formula else self.horizon + 1
+
+    def check(self, market: Market, start: int) -> None:
+        """Raise InputError if the model cannot be fitted on this market at row `start`."""
+        if not self.learns:
+            return
+        if self.label_formula:
+            self.label_formula.check(market)
+        if self.training.label in RELATIVE_LABELS and len(market.symbols) == 1:
+            raise InputError(
+                f'The model "{self.name}" has label = "{self.training.label}", which compares '
+                'symbols, and the market has only one. Use label = "return".'
+            )
+        bars = start + 1 - self.training.first_row(start + 1)
+        is_full = bars == self.training.train
+        fewest = max(0 if is_full else _FEWEST_TRAINING_BARS, self.label_lookahead + 2)
+        if bars < fewest:
+            raise InputError(
+                f'Too little history for the model "{self.name}": its first training window, up to '
+                f"{market.dates[start].date()}, has {bars} bars and needs at least {fewest}. "
+                + ("Raise `train`." if is_full else "Give more data or a later `start`.")
+            )
 
     def by_horizon(self) -> dict[int, Model]:
-        """The models to fit and blend: one for each horizon, or just one if nothing is learnt."""
-        horizons = self.training.horizons if self.learns else self.training.horizons[:1]
+        """The models to fit and blend: one for each horizon, unless they would all be the same."""
+        differ = self.learns and not self.label_formula
+        horizons = self.training.horizons if differ else [self.horizon]
         return {
             horizon: replace(self, training=self.training.model_copy(update={"horizon": horizon}))
             for horizon in horizons
@@ -95,9 +122,10 @@ class Model:
     def first_row(self, market: Market, fold: Fold) -> int:
         """The first bar that the fold's filter, stages and labels read."""
         row = self.training.first_row(fold.start + 1) if self.learns else fold.start
+        labels_from = self.label_formula.first_row(market, row) if self.label_formula else row
         for plugin in reversed(self.fitted_plugins):
             row = plugin.first_row(market, row)
-        return row
+        return min(row, labels_from)
 
     def folds(self, start: int, bars: int) -> list[Fold]:
         edges = [*range(start, bars, self.training.refit), bars]

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from plugfolio.errors import InputError, suggest
+from plugfolio.features.formula import Formula
+from plugfolio.host.registry import Registry
+
+RELATIVE_LABELS = ("excess", "rank")
+_NAMED_LABELS = ("return", *RELATIVE_LABELS)
 _MOST_HORIZONS = 12
 
 Bars = Annotated[int, Field(gt=0, le=10_000_000)]
@@ -39,6 +46,22 @@ class TrainingSettings(BaseModel):
     def first_row(self, bars: int) -> int:
         """Where the training window opens, in a history of this many bars."""
         return 0 if self.train == "all" else max(0, bars - self.train)
+
+    def label_formula(self, registry: Registry, formulas: Mapping[str, str]) -> Formula | None:
+        """The label, if it is a formula or the name of one of the study's `formulas`."""
+        if self.label in _NAMED_LABELS:
+            return None
+        text = formulas.get(self.label, self.label)
+        if text.isidentifier():
+            hint = suggest(text, [*_NAMED_LABELS, *formulas])
+            raise InputError(f'there is no label "{text}". {hint}')
+        formula = Formula(text, label=True, registry=registry, name="label")
+        if not formula.lookahead:
+            raise InputError(
+                f'the label "{text}" reads no later bar, so there is nothing to forecast. '
+                'Give it a negative lag, as in "delay(close, -6) / delay(close, -1) - 1".'
+            )
+        return formula
 
     @field_validator("train", mode="wrap")
     @classmethod
