@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 import backtrader as bt
+import cloudpickle
 
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
@@ -157,7 +156,8 @@ class PlanBuilder:
             tuple(stages),
             own.per_symbol,
             seed=self.study.seed,
-            training=own.training(self.study),
+            training=(training := own.training(self.study)),
+            label_formula=training.label_formula(self.registry, self.study.formulas),
             fill=getattr(self.account, "fill", "open"),
         )
 
@@ -222,7 +222,9 @@ def _check_keys(name: str, own: ModelSettings, baseline: str) -> None:
         raise InputError(f'a model cannot be named "{name}". Give it another name.')
     if own.blend is not None:
         if extra := sorted(own.model_fields_set - {"blend", *TRADING_KEYS}):
-            raise InputError(f"a blend fits nothing, so it takes no `{extra[0]}`. Set it on a part.")
+            raise InputError(
+                f"a blend fits nothing, so it takes no `{extra[0]}`. Set it on a part."
+            )
         if not any(own.blend.values()):
             raise InputError("the blend has no weight. Write blend = { trees = 0.7, value = 0.3 }.")
         return
