@@ -12,6 +12,9 @@ import pandas as pd
 from plugfolio.errors import PlugfolioError
 from plugfolio.plugins.estimators import EstimatorAdapter
 
+# What each task of the last fold pickled; for a blend, that of each part.
+Packed = Sequence[bytes | None] | Mapping[Any, "Packed"]
+
 
 @dataclass(frozen=True, eq=False)
 class FittedChain(Sequence[Any]):
@@ -50,15 +53,17 @@ class FittedModels(Mapping[Any, Any]):
     They are unpickled when first asked for, so that a run need not import their libraries.
     """
 
-    def __init__(self, packed: Mapping[Any, Sequence[bytes | None] | Mapping[Any, Any]]) -> None:
+    def __init__(self, packed: Mapping[Any, Packed]) -> None:
         self._packed = {name: shares for name, shares in packed.items() if shares}
         self._opened: dict[Any, Any] = {}
 
     def __getitem__(self, name: Any) -> Any:
         if name not in self._opened:
             shares = self._packed[name]
-            is_blend = isinstance(shares, Mapping)
-            self._opened[name] = FittedModels(shares) if is_blend else _joined(name, shares)  # type: ignore[arg-type]
+            if isinstance(shares, Mapping):
+                self._opened[name] = FittedModels(shares)
+            else:
+                self._opened[name] = _joined(name, shares)
         return self._opened[name]
 
     def __contains__(self, name: object) -> bool:
