@@ -14,6 +14,7 @@ from plugfolio_plugins.networks.matrix import adjacency
 
 _LAYOUT_STEPS = 150
 _MOST_LANDMARKS = 400
+_MOST_LABELS = 160
 # There are more sectors than colours that can be told apart.
 _SHAPES = ("circle", "square", "diamond", "triangle-up", "cross")
 _HIDDEN_AXIS = {"visible": False}
@@ -45,9 +46,18 @@ def lay_out(graph: nx.Graph) -> plugfolio.Floats:
 
 
 def draw(
-    graph: nx.Graph, places: plugfolio.Floats, groups: pd.Series, muted: str = ""
+    graph: nx.Graph,
+    places: plugfolio.Floats,
+    groups: pd.Series,
+    muted: str = "",
+    names: pd.Series | None = None,
 ) -> dict[str, Any]:
-    """The graph, with a colour for each of the stocks' `groups`, and grey for the `muted` one."""
+    """The graph, with a colour for each of the stocks' `groups`, and grey for the `muted` one.
+
+    A large graph labels its best connected stocks. A search finds any, by its entry in `names`.
+    """
+    labels = len(graph) if len(graph) <= _MOST_LABELS else _MOST_LABELS // 3
+    hubs = set(sorted(graph, key=graph.degree, reverse=True)[:labels])
     at = dict(zip(graph, places.round(2).tolist(), strict=True))
     path = [point for a, b in graph.edges for point in (at[a], at[b], (None, None))]
     edges = {
@@ -63,11 +73,15 @@ def draw(
     stocks = [
         {
             "type": "scatter",
-            "mode": "markers",
+            "mode": "markers+text",
             "name": str(group),
             "x": [at[stock][0] for stock in members.index],
             "y": [at[stock][1] for stock in members.index],
-            "text": members.index.tolist(),
+            "text": list(members.index if names is None else names[members.index]),
+            "customdata": [stock if stock in hubs else " " for stock in members.index],
+            "texttemplate": "%{customdata}",
+            "textposition": "top center",
+            "textfont": {"size": 9},
             "hoverinfo": "text+name",
             "marker": {
                 "symbol": shape,
@@ -75,10 +89,11 @@ def draw(
                 **({"color": "#b0b0b0"} if group == muted else {}),
             },
         }
-        for (group, members), shape in zip(groups.groupby(groups), cycle(_SHAPES))
+        for (group, members), shape in zip(groups.groupby(groups, observed=True), cycle(_SHAPES))
     ]
     layout = {
         "height": 620,
+        "meta": {"search": "Find a stock"},
         "hovermode": "closest",
         "legend": {"itemsizing": "constant"},
         "xaxis": _HIDDEN_AXIS,

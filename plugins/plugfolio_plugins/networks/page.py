@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from plugfolio_plugins.figures import lines
@@ -27,6 +28,20 @@ _FACTS = {
     "repeatability": "Agreement of odd and even days' clusters",
     "repeatability_p": "Its p-value",
 }
+_GRAPHS = {
+    "pd": "the proportional degree graph, which gives a stock edges in proportion to its total "
+    "similarity",
+    "pmfg": "the planar maximally filtered graph, which keeps the strongest links that can be "
+    "drawn without a crossing",
+    "tmfg": "the triangulated maximally filtered graph, a planar graph that is grown a triangle "
+    "at a time",
+    "mst": "the minimum spanning tree, which joins all stocks by the fewest and strongest links",
+}
+_SIMILARITIES = {
+    "nmi": "normalised mutual information (nmi)",
+    "pearson": "Pearson correlation",
+    "spearman": "Spearman rank correlation",
+}
 _NO_SECTOR = "No sector"
 _LEVEL = 0.05
 _MOST_LISTED = 10
@@ -42,7 +57,8 @@ def findings(comparison: Comparison) -> list[str]:
     returns, summary = comparison.returns, comparison.summary
     sentences = [
         f"{returns.shape[1]:,} stocks over {len(returns):,} returns, {returns.index[0].date()} to "
-        f"{returns.index[-1].date()}, with the similarity {comparison.recipe.similarity}."
+        f"{returns.index[-1].date()}. Two stocks' similarity is the "
+        f"{_SIMILARITIES[comparison.recipe.similarity]} of their returns."
     ]
     if len(comparison.left_out):
         counts = comparison.left_out["reason"].value_counts()
@@ -79,6 +95,14 @@ def sections(comparison: Comparison) -> dict[str, dict[str, Any]]:
     page = {
         "Summary": {
             "Findings": "\n".join(findings(comparison)),
+            "The names": "\n".join(
+                [
+                    *(f"{_label(name)} is {_GRAPHS[name]}." for name in comparison.networks),
+                    "The full graph links every pair. Louvain and spectral clustering are two "
+                    "ways to split a graph into groups. A clique is a set of stocks that are all "
+                    "linked to each other.",
+                ]
+            ),
             "Scores: a share of cliques, then adjusted Rand indices (1 is equal, 0 is chance)": (
                 scores(comparison).round(3)
             ),
@@ -138,15 +162,38 @@ def _curves(table: pd.DataFrame, column: str, measure: str = "Adjusted Rand inde
 
 
 def _drawings(comparison: Comparison) -> dict[str, Any]:
-    drawings = {}
+    drawings, names = {}, _names(comparison)
     for name, stocks in comparison.stocks.set_index("symbol").groupby("graph", sort=False):
-        graph = comparison.networks[name]
+        graph, label = comparison.networks[name], _label(name)
         places = lay_out(graph)
+        # Numbered as in network-stocks.csv, and kept in that order.
+        clusters = stocks["louvain"].astype("category").cat.rename_categories("cluster {}".format)
+        drawings[f"{label} by Louvain cluster"] = draw(graph, places, clusters, names=names)
+        drawings[f"Members of {label}'s clusters"] = _members(stocks, names)
         if stocks["sector"].notna().any():
             sectors = stocks["sector"].fillna(_NO_SECTOR)
-            drawings[f"{_label(name)} by sector"] = draw(graph, places, sectors, _NO_SECTOR)
-        drawings[f"{_label(name)} by Louvain cluster"] = draw(graph, places, stocks["louvain"])
+            drawings[f"{label} by sector"] = draw(graph, places, sectors, _NO_SECTOR, names)
     return drawings
+
+
+def _names(comparison: Comparison) -> pd.Series:
+    """Each stock's symbol, followed by its company's name if the market has that."""
+    market, symbols = comparison.market, comparison.returns.columns.to_series()
+    if "name" not in market.labels:
+        return symbols
+    codes = market.array("name")[-1, market.positions(symbols)]
+    return (symbols + " " + np.array([*market.labels["name"], ""], object)[codes]).str.strip()
+
+
+def _members(stocks: pd.DataFrame, names: pd.Series) -> pd.DataFrame:
+    rows = []
+    for number, members in stocks.sort_values("degree", ascending=False).groupby("louvain"):
+        sectors = members["sector"].value_counts()
+        commonest = [f"{sector}: {count}" for sector, count in sectors.head(2).items()]
+        listed = ", ".join(names[members.index])
+        rows.append((number, len(members), members.index[0], ", ".join(commonest), listed))
+    columns = ["Cluster", "Stocks", "Hub", "Main sectors", "Members, the best connected first"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def _subset_cliques(comparison: Comparison) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from typing import Any
 
 _ACCEPTED, _REJECTED, _BRANCH = "#2a9d8f", "#c8553d", "#9aa3ad"
 _LABEL = {"showarrow": False, "xanchor": "left", "font": {"size": 11}}
+_PIXELS_A_LETTER = 6.5
 
 
 def draw_tree(classifier: Any, accept: float) -> dict[str, Any]:
@@ -47,13 +48,17 @@ def draw_tree(classifier: Any, accept: float) -> dict[str, Any]:
         {"mode": "lines", "line": {"color": _BRANCH, "width": 1}, **branches},
         dots,
     ]
+    # Each level is as wide as the longest question, or labels would overlap on a narrow screen.
+    levels = tree.max_depth + 1
+    level_width = _PIXELS_A_LETTER * max(len(label["text"]) for label in labels) / 0.9
     return {
         "data": [{"type": "scatter", "hoverinfo": "skip", **trace} for trace in traces],
         "layout": {
             "annotations": labels,
-            "xaxis": {"visible": False, "range": [-0.05, tree.max_depth + 0.7]},
+            "xaxis": {"visible": False, "range": [-0.05, levels - 0.2]},
             "yaxis": {"visible": False, "range": [len(leaves), -1]},
             "height": 120 + 22 * len(leaves),
             "showlegend": False,
+            "meta": {"min_width": round(levels * level_width)},
         },
     }
