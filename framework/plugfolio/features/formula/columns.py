@@ -53,10 +53,14 @@ def reader(market: Market, name: str, as_group: bool) -> Reader:
     """How to get `name`, given a way to read the market's columns. Case is ignored."""
     folded = name.casefold()
     by_folded = {column.casefold(): column for column in reversed(market.columns)}
-    if folded in _RECIPES:
-        for function, columns in _RECIPES[folded]:
-            if all(column in by_folded for column in columns.split()):
-                return partial(_worked_out, function, [by_folded[c] for c in columns.split()])
+    for function, columns in _RECIPES.get(folded, ()):
+        if all(column in by_folded for column in columns.split()):
+            if function is _vwap_from_amount and not market.true_levels:
+                raise InputError(
+                    "the prices are adjusted for later splits and the amounts are not, so a vwap "
+                    "would foretell them. Use raw prices with an adjustment factor."
+                )
+            return partial(_worked_out, function, [by_folded[c] for c in columns.split()])
     choices = (folded, *_COARSER.get(folded, ())) if as_group else (folded,)
     found = name if market.has(name) else next(filter(None, map(by_folded.get, choices)), None)
     if found is None:

@@ -1,9 +1,9 @@
 """Runs formulas on a market: each shared part once, in blocks that fit the cache, on every core."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 from typing import Any, Literal, TypeVar
 
@@ -65,7 +65,7 @@ def evaluate(
     run = _Run(market, result_type, working_type)
     for step in _with_lifetimes(_steps(roots)):
         if step.kind == "result":
-            yield run.unpacked(*step.reads)
+            yield run.unpacked(next(iter(step.reads)), result_type)
         elif step.kind == "whole":
             run.whole(*step.nodes)
         else:
@@ -129,23 +129,18 @@ class _Run:
         self.layout = Layout(market)
         self.stored: dict[Node, Floats] = {}
 
-    def unpacked(self, node: Node) -> Floats:
+    def unpacked(self, node: Node, dtype: Any) -> Floats:
         with np.errstate(over="ignore"):
-            packed = self.stored[node].astype(self.result_type, copy=False)
-        out = np.empty(self.market.shape, self.result_type)
-
-        def unpack(rows: slice) -> None:
-            values = packed.take(self.layout.positions[rows], out=out[rows], mode="clip")
-            np.copyto(values, np.nan, where=np.isinf(values))
-
-        on_all_cores(unpack, self.layout.date_blocks)
+            packed = self.stored[node].astype(dtype, copy=False)
+        out = np.empty(self.market.shape, dtype)
+        on_all_cores(partial(self.layout.unpack, packed, out=out), self.layout.date_blocks)
         return out
 
     def whole(self, node: Node) -> None:
         if node.kind == "cross-section":
             self.stored[node] = self._across(node)
         elif node.kind == "ahead":
-            values = self.stored[node.inputs[0]].take(self.layout.positions[node.constants[0] :])
+            values = self.unpacked(node.inputs[0], self.working_type)[node.constants[0] :]
             later = np.full(self.market.shape, np.nan)
             later[: len(values)] = values
             self.stored[node] = self.layout.pack(later, self.working_type)
@@ -156,28 +151,32 @@ class _Run:
 
     def by_blocks(self, step: _Step) -> None:
         for node, is_result in step.keeps.items():
-            kept = np.empty(
-                self.layout.size + 1, self.result_type if is_result else self.working_type
-            )
-            kept[-1] = np.nan
-            self.stored[node] = kept
-        last_reader = {child: node for node in step.nodes for child in (node, *node.inputs)}
+            dtype = self.result_type if is_result else self.working_type
+            self.stored[node] = np.empty(self.layout.size + 1, dtype)
+            self.stored[node][-1] = np.nan
+        # Nodes become numbered slots, which are quicker to look up for each block.
+        children = [child for node in step.nodes for child in node.inputs]
+        slots = {node: at for at, node in enumerate(dict.fromkeys([*step.nodes, *children]))}
+        inputs = [[slots[child] for child in node.inputs] for node in step.nodes]
+        last_reader = {slot: at for at, read in enumerate(inputs) for slot in (at, *read)}
+        numbers = {at: node.constants[0] for node, at in slots.items() if node.kind == "number"}
+        reads = {slots[node]: self.stored[node] for node in step.reads}
+        keeps = {slots[node]: self.stored[node] for node in step.keeps}
 
         def compute(block: SymbolBlock) -> None:
-            values = {node: block.of(self.stored[node]) for node in step.reads}
-            for node in step.nodes:
-                series = (c.constants[0] if c.kind == "number" else values[c] for c in node.inputs)
-                values[node] = self._applied(node, series)
-                if node in step.keeps:
-                    block.of(self.stored[node])[...] = values[node]
+            values = numbers | {at: block.of(packed) for at, packed in reads.items()}
+            for at, node in enumerate(step.nodes):
+                values[at] = self._applied(node, [values[slot] for slot in inputs[at]])
+                if at in keeps:
+                    block.of(keeps[at])[...] = values[at]
                 # Freed at once, so that the next array reuses memory that is still in the cache.
-                for child in (node, *node.inputs):
-                    if last_reader[child] is node:
-                        values.pop(child, None)
+                for slot in (at, *inputs[at]):
+                    if last_reader[slot] == at:
+                        values.pop(slot, None)
 
         on_all_cores(compute, self.layout.blocks)
 
-    def _applied(self, node: Node, series: Iterable[Floats | float]) -> Floats:
+    def _applied(self, node: Node, series: list[Floats | float]) -> Floats:
         values = node.function(*series, *node.constants).astype(self.working_type, copy=False)
         if node.waits:
             values[:, : node.warmup] = np.nan

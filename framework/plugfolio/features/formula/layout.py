@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.market import Market
+from plugfolio.features.formula.kernels import kernel
 
 # Enough that a call to numpy outlasts its overhead, and few enough to stay in the cache.
 _CELLS_AT_ONCE = 64_000
@@ -42,9 +43,8 @@ class Layout:
             self.blocks.append(SymbolBlock(self.size, (len(symbols), bars)))
             self.size += bars * len(symbols)
         # Where each of the market's cells lies in a packed array.
-        self.positions = traded.cumsum(axis=0, dtype=np.intp)
-        self.positions += origins - 1
-        self.positions[~traded] = self.size
+        self.positions = np.empty(traded.shape, np.uint32)
+        _number(np.array(traded, order="C"), origins, self.size, self.positions)
         step = max(1, _CELLS_AT_ONCE // max(1, len(lengths)))
         self.date_blocks = [slice(first, first + step) for first in range(0, len(traded), step)]
 
@@ -54,7 +54,7 @@ class Layout:
         traded, eligible = self._market.traded, self._market.eligible
         alive = [(rows, np.flatnonzero(traded[rows].any(axis=0))) for rows in self.date_blocks]
         return [
-            (self.positions[rows].take(symbols, axis=1), eligible[rows].take(symbols, axis=1))
+            (self.positions[rows].take(symbols, 1).astype(np.intp), eligible[rows].take(symbols, 1))
             for rows, symbols in alive
             if len(symbols)
         ]
@@ -67,3 +67,22 @@ class Layout:
         packed[self.positions] = values
         packed[-1] = np.nan
         return packed
+
+    def unpack(self, packed: Floats, rows: slice, out: Floats) -> None:
+        """Fill these rows of `out`, with blanks for infinities."""
+        _gather(packed, self.positions[rows].ravel(), out[rows].ravel())
+
+
+@kernel
+def _number(traded: Bools, upcoming: Ints, blank: int, positions: Ints) -> None:
+    for date in range(len(traded)):
+        for symbol in range(len(upcoming)):
+            positions[date, symbol] = upcoming[symbol] if traded[date, symbol] else blank
+            upcoming[symbol] += traded[date, symbol]
+
+
+@kernel
+def _gather(packed: Floats, positions: Ints, out: Floats) -> None:
+    for i in range(len(out)):
+        value = packed[positions[i]]
+        out[i] = value if abs(value) < np.inf else np.nan

@@ -211,12 +211,11 @@ class Parser:
         if name in ("min", "max") and last.kind == "number" and last.constants[0] >= 2:
             name = f"ts_{name}"
         choices = self._operators.get(name) or [self._plugin_operator(token)]
-        for operator in choices:
-            if len(operator.arguments) == len(arguments):
-                return operator
-        forms = " or ".join(f"{token.text}({', '.join(o.arguments)})" for o in choices)
-        given = f"{len(arguments)} argument{'s' * (len(arguments) > 1)}"
-        self._fail(token, f"write {forms}, not {given}. {self._meant(token)}")
+        by_count = {len(operator.arguments): operator for operator in choices}
+        if len(arguments) not in by_count:
+            forms = " or ".join(f"{token.text}({', '.join(o.arguments)})" for o in choices)
+            self._fail(token, f"write {forms}; it was given {len(arguments)}. {self._meant(token)}")
+        return by_count[len(arguments)]
 
     def _plugin_operator(self, token: _Token) -> Operator:
         name, added = token.text.casefold(), self._added()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools, Floats, Ints
-from plugfolio.features.formula.windows import FLAT, kernel
+from plugfolio.features.formula.kernels import FLAT, kernel
 
 
 def places(eligible: Bools, x: Floats) -> Floats:
@@ -73,7 +73,9 @@ def _cells(x: Floats, group: Floats | None) -> Ints:
     if group is None:
         return dates
     codes = pd.factorize(group.ravel(), use_na_sentinel=False)[0].reshape(x.shape)
-    return pd.factorize((dates * (codes.max() + 1) + codes).ravel())[0].reshape(x.shape)
+    cells = dates * (codes.max() + 1) + codes
+    # Groups that change from date to date would leave most numbers unused.
+    return cells if cells.max() < x.size else pd.factorize(cells.ravel())[0].reshape(x.shape)
 
 
 def _mean(eligible: Bools, x: Floats, cells: Ints, lost: int = 0) -> Floats:
