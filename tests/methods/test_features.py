@@ -3,7 +3,6 @@ import pandas as pd
 import pytest
 
 import plugfolio
-from plugfolio_plugins.features import rolling
 from plugfolio_plugins.features.ohlcv import Ohlcv
 from plugfolio_plugins.features.sector import Sector
 from plugfolio_plugins.features.technical import Technical
@@ -23,38 +22,6 @@ def rebuilt(market, names, **changes):
         for name in names
     }
     return plugfolio.Market.from_arrays(market.dates, market.symbols, **columns)
-
-
-def over_traded_bars(values, statistic):
-    return (
-        pd.DataFrame(values)
-        .apply(lambda column: statistic(column.dropna()))
-        .reindex(range(len(values)))
-    )
-
-
-@pytest.mark.parametrize("bars", [1, 2, 7, 500])
-@pytest.mark.parametrize(
-    ("ours", "reference"),
-    [
-        (rolling.mean, lambda series, n: series.rolling(n, min_periods=1).mean()),
-        (rolling.total, lambda series, n: series.rolling(n, min_periods=1).sum()),
-        (rolling.lowest, lambda series, n: series.rolling(n, min_periods=1).min()),
-        (rolling.smoothed, lambda series, n: series.ewm(span=n, adjust=False).mean()),
-        (lambda values, _: rolling.previous(values), lambda series, _: series.shift()),
-    ],
-)
-def test_a_window_equals_pandas_on_the_bars_that_exist(ours, reference, bars):
-    rng = np.random.default_rng(bars)
-    values = np.where(rng.random((90, 5)) < 0.2, np.nan, rng.normal(size=(90, 5)))
-    values[:30, 1] = np.nan
-    expected = over_traded_bars(values, lambda series: reference(series, bars))
-    np.testing.assert_allclose(ours(values, bars), expected, atol=1e-5)
-
-
-def test_one_infinite_value_does_not_spoil_the_rest():
-    means = rolling.mean(np.array([[1], [np.inf], [3], [5]]), 2)
-    np.testing.assert_array_equal(means[:, 0], [1, np.nan, 2, 4])
 
 
 def test_ohlcv_by_hand_across_a_halt_and_a_split():
@@ -157,6 +124,12 @@ def test_a_flat_price_and_an_empty_volume_give_no_infinity():
 def test_an_amount_in_thousands_gives_no_mean_price(market):
     thousands = rebuilt(market, ["close", "volume", "amount"], amount=1e-3)
     assert np.isnan(Technical()(thousands)["vwap_1"]).all()
+
+
+def test_restated_prices_are_not_set_against_amounts_or_share_counts(market):
+    restated = Technical()(market.with_columns({}, true_levels=False))
+    left_out = {name.split("_")[0] for name in Technical()(market) if name not in restated}
+    assert left_out == {"vwap", "turnover"}
 
 
 @pytest.mark.parametrize("windows", [20, [0], [2.5], "20"])

@@ -1,75 +1,63 @@
-"""`Bars`: the scale-free series that the price and volume features are made from."""
+"""The scale-free series that `technical` and `ohlcv` are made from."""
 
-from functools import cached_property
+from collections.abc import Mapping
+from typing import Annotated
 
 import numpy as np
+from pydantic import Field
 
 import plugfolio
 
-from . import rolling
+Window = Annotated[int, Field(ge=1, le=10_000)]
 
 # A mean price this far from the close, in logs, shows that amount and volume have unlike units.
 _FURTHEST_VWAP = 0.5
+_SHARE_COUNTS = ("float_shares", "total_shares")
 
 
-class Bars:
-    """Each series is float32 of shape (dates, symbols), and NaN where a symbol did not trade."""
+class BarFormulas(plugfolio.FormulaSet):
+    """Formulas in float32 that read the columns of `scale_free`."""
 
-    def __init__(self, market: plugfolio.Market) -> None:
-        self.market = market
+    optional = True
+    working_type = np.float32
 
-    @cached_property
-    def change(self) -> plugfolio.Floats:
-        """The log return from the last traded close."""
-        return np.log1p(self.market.array("returns"), dtype=np.float32)
+    def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
+        with np.errstate(all="ignore"):
+            return super().__call__(market.with_columns(scale_free(market)))
 
-    @cached_property
-    def level(self) -> plugfolio.Floats:
-        """The adjusted close over the symbol's first."""
-        close = self.market.array("close")
-        first = close[self.market.traded.argmax(axis=0), np.arange(close.shape[1])]
-        return np.divide(close, first, out=np.empty(close.shape, np.float32))
 
-    @cached_property
-    def open(self) -> plugfolio.Floats:
-        """The log of the open over the same bar's close; `high`, `low` and `vwap` are alike."""
-        return np.log(self.ratio("raw_open", "raw_close"))
+def scale_free(market: plugfolio.Market) -> dict[str, plugfolio.Floats]:
+    """The series that the market's columns allow, in float32."""
+    has, column = market.has, market.array
 
-    @cached_property
-    def high(self) -> plugfolio.Floats:
-        return np.log(self.ratio("raw_high", "raw_close"))
+    def ratio(above: plugfolio.Floats, below: plugfolio.Floats) -> plugfolio.Floats:
+        return np.divide(above, below, out=np.empty(market.shape, np.float32))
 
-    @cached_property
-    def low(self) -> plugfolio.Floats:
-        return np.log(self.ratio("raw_low", "raw_close"))
-
-    @cached_property
-    def vwap(self) -> plugfolio.Floats:
-        price = self.ratio("amount", "volume")
-        vwap = np.log(price / self.on_bars(self.market.array("raw_close")))
-        return np.where(np.abs(vwap) < _FURTHEST_VWAP, vwap, np.nan)
-
-    @cached_property
-    def volume(self) -> plugfolio.Floats:
-        """Shares traded, adjusted so that a split is no surge."""
-        return self.ratio("volume", "factor")
-
-    def surge(self) -> plugfolio.Floats:
-        """The log of the volume over its 20-bar mean."""
-        return np.log(self.volume / rolling.mean(self.volume, 20))
-
-    def market_change(self) -> plugfolio.Floats:
-        """The mean `change` of the eligible symbols."""
-        moved = np.isfinite(self.change)
-        counted = moved & self.market.eligible
-        means = np.where(counted, self.change, 0).sum(axis=1, dtype=float) / counted.sum(axis=1)
-        return np.where(moved, means.astype(np.float32)[:, None], np.nan)
-
-    def ratio(self, above: str, below: str) -> plugfolio.Floats:
-        """One of the market's columns over another."""
-        ratio = np.full(self.market.shape, np.nan, np.float32)
-        columns = self.market.array(above), self.market.array(below)
-        return np.divide(*columns, out=ratio, where=self.market.traded)
-
-    def on_bars(self, values: plugfolio.Floats) -> plugfolio.Floats:
-        return np.where(self.market.traded, values.astype(np.float32), np.nan)
+    close, change = column("close"), np.log1p(column("returns"), dtype=np.float32)
+    moved = np.isfinite(change)
+    counted = moved & market.eligible
+    means = np.where(counted, change, 0).sum(axis=1, dtype=float) / counted.sum(axis=1)
+    series = {
+        # The log return from the last traded close, and its mean over the eligible symbols.
+        "bar_return": change,
+        "bar_market": np.where(moved, means.astype(np.float32)[:, None], np.nan),
+        # The adjusted close over the symbol's first.
+        "bar_level": ratio(close, close[market.traded.argmax(axis=0), np.arange(close.shape[1])]),
+    }
+    # The log of each price over the same bar's close.
+    for price in filter(has, ("open", "high", "low")):
+        series[f"bar_{price}"] = np.log(ratio(column(f"raw_{price}"), column("raw_close")))
+    # Where levels are restated, setting one column against another would foretell splits.
+    has_true_volume = has("volume") and market.true_levels
+    if has_true_volume and has("amount"):
+        mean_price = ratio(column("amount"), column("volume"))
+        vwap = np.log(mean_price / column("raw_close").astype(np.float32))
+        series["bar_vwap"] = np.where(np.abs(vwap) < _FURTHEST_VWAP, vwap, np.nan)
+    if has("volume"):
+        # Adjusted, so that a split is no surge.
+        series["bar_volume"] = ratio(column("volume"), column("factor"))
+    if has("turnover"):
+        series["bar_turnover"] = column("turnover")
+    elif has_true_volume and (shares := next(filter(has, _SHARE_COUNTS), None)):
+        series["bar_turnover"] = ratio(column("volume"), column(shares))
+    return series

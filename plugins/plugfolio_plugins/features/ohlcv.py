@@ -1,30 +1,24 @@
 """The `ohlcv` features."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import plugfolio
 
-from .bars import Bars
-from .formulas import Formula, Formulas
+from .bars import BarFormulas
+
+_FORMULAS = {
+    **{f"{price}_change": f"$bar_return + $bar_{price}" for price in ("open", "high", "low")},
+    "close_change": "$bar_return",
+    "volume_change": "Log($bar_volume / Mean($bar_volume, 20))",
+}
 
 
-@dataclass
-class Ohlcv:
+@plugfolio.checked
+class Ohlcv(BarFormulas):
     """The log of each price over the last traded close, and of the volume over its 20-bar mean.
 
     A column that the market lacks is left out. NaN where a symbol did not trade.
     """
 
-    def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
-        bars = Bars(market)
-        formulas: dict[str, Formula] = {
-            "open": lambda: bars.change + bars.open,
-            "high": lambda: bars.change + bars.high,
-            "low": lambda: bars.change + bars.low,
-            "close": lambda: bars.change,
-            "volume": bars.surge,
-        }
-        return Formulas(
-            {f"{name}_change": formula for name, formula in formulas.items() if market.has(name)}
-        )
+    def __init__(self, only: Sequence[str] | None = None) -> None:
+        super().__init__(_FORMULAS, only=only)

@@ -1,170 +1,79 @@
 """The `technical` features: what prices and volumes alone can say."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
-
-import numpy as np
+from collections.abc import Sequence
 
 import plugfolio
 
-from ..settings import check_count
-from . import rolling
-from .bars import Bars
-from .formulas import Formula, Formulas
+from .bars import BarFormulas, Window
 
-_LONGEST_WINDOW = 10_000
 # A smaller move than this is rounding in the adjustment factor, not a rise.
 _FLAT = 1e-6
-_SHARE_COUNTS = ("float_shares", "total_shares")
+# The longest fixed window. The exponential means have forgotten all that is older.
+_USUAL_BARS = 480
 
-Family = dict[str, Formula]
+_VOLATILITY = "Sqrt(Mean($bar_return * $bar_return, {n}))"
+_BETA = "(Mean($bar_return * $bar_market, 120) / Mean($bar_market * $bar_market, 120))"
+_DIF = "(Smooth($bar_level, 10) - Smooth($bar_level, 30))"
+_RANGE = "($bar_high - $bar_low)"
 
 
-@dataclass
-class Technical:
+@plugfolio.checked
+class Technical(BarFormulas):
     """Returns, risk, oscillators, the shape of the bars and trading activity, all free of scale.
 
     A number in a name counts the symbol's own traded bars; `windows` are those of the slow
-    returns, volatilities and turnovers. A family whose columns the market lacks is left out. NaN
-    where a symbol did not trade, and on its first few bars.
+    returns, volatilities and turnovers. A feature whose columns the market lacks is left out. NaN
+    where a symbol did not trade, and on its first few bars. `only` picks some by name.
     """
 
-    windows: Sequence[int] = (20, 60, 120, 240)
+    def __init__(
+        self, windows: Sequence[Window] = (20, 60, 120, 240), only: Sequence[str] | None = None
+    ) -> None:
+        self.windows = tuple(windows)
+        super().__init__(_formulas(self.windows), only=only)
 
-    def __post_init__(self) -> None:
-        if not isinstance(self.windows, list | tuple):
-            raise plugfolio.InputError(
-                f"`windows` must be a list of bar counts, such as [20, 60], not {self.windows!r}."
-            )
-        for window in self.windows:
-            check_count("windows", window, 1, _LONGEST_WINDOW)
-
-    def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
-        bars, has = Bars(market), market.has
-        formulas = _returns(bars, self.windows) | _against_market(bars) | _oscillators(bars)
-        if has("open"):
-            formulas |= _nights_and_days(bars)
-        if has("high") and has("low"):
-            formulas |= _ranges(bars)
-        if has("volume"):
-            formulas |= _activity(bars)
-        if has("volume") and has("amount"):
-            formulas |= _mean_prices(bars)
-        if has("turnover") or (has("volume") and any(map(has, _SHARE_COUNTS))):
-            formulas |= _turnovers(bars, self.windows)
-        return Formulas(formulas)
+    @property
+    def lookback(self) -> int:
+        return min(super().lookback, max((_USUAL_BARS, *self.windows)))
 
 
-def _returns(bars: Bars, windows: Sequence[int]) -> Family:
-    def volatility(window: int) -> plugfolio.Floats:
-        # A running sum of squares can end a rounding error below zero.
-        return np.sqrt(np.abs(rolling.mean(np.square(bars.change), window)))
-
+def _formulas(windows: Sequence[int]) -> dict[str, str]:
     return {
-        **_over("return", lambda window: rolling.total(bars.change, window), 1, 2, 5, *windows),
-        "return_lag_1": lambda: rolling.previous(bars.change),
-        "return_lag_2": lambda: rolling.previous(rolling.previous(bars.change)),
-        **_over("volatility", volatility, 5, *windows),
-        "shock_1": lambda: bars.change / (volatility(20) + _FLAT),
+        **_over("return_{n}", "Sum($bar_return, {n})", 1, 2, 5, *windows),
+        **_over("return_lag_{n}", "Ref($bar_return, {n})", 1, 2),
+        **_over("volatility_{n}", _VOLATILITY, 5, *windows),
+        "shock_1": f"$bar_return / ({_VOLATILITY.format(n=20)} + {_FLAT})",
+        "market_1": "$bar_market",
+        "beta_120": _BETA,
+        "beta_move_1": f"({_BETA} - 1) * $bar_market",
+        "alpha_120": f"Mean($bar_return, 120) - {_BETA} * Mean($bar_market, 120)",
+        **_over("residual_{n}", f"Mean($bar_return - {_BETA} * $bar_market, {{n}})", 1, 5),
+        "psy_20": f"Mean(Ceil(Clip($bar_return - {_FLAT}, 0, 1)), 20)",
+        "rsi_20": (
+            f"0.5 + 0.5 * Mean($bar_return, 20) / Greater(Mean(Abs($bar_return), 20), {_FLAT})"
+        ),
+        "bias_20": "$bar_level / Mean($bar_level, 20) - 1",
+        "dif": f"{_DIF} / $bar_level",
+        "dea": f"Smooth({_DIF}, 15) / $bar_level",
+        "macd": f"2 * ({_DIF} - Smooth({_DIF}, 15)) / $bar_level",
+        **_over("above_low_{n}", "$bar_level / Min($bar_level, {n}) - 1", 5, 20),
+        **_over("overnight_{n}", "Mean($bar_return + $bar_open, {n})", 1, 20),
+        **_over("intraday_{n}", "Mean(-$bar_open, {n})", 1, 5),
+        "intraday_lag_1": "Ref(-$bar_open, 1)",
+        "high_1": "$bar_high",
+        "low_1": "$bar_low",
+        "range_1_20": f"{_RANGE} / Mean({_RANGE}, 20)",
+        "volume_1_20": "Log($bar_volume / Mean($bar_volume, 20))",
+        **_over("volume_{n}_480", "Log(Mean($bar_volume, {n}) / Mean($bar_volume, 480))", 20, 60),
+        "volume_tilt_5": (
+            "Mean($bar_level * $bar_volume, 5) / Mean($bar_volume, 5) / Mean($bar_level, 5) - 1"
+        ),
+        **_over("vwap_{n}", "Mean($bar_vwap, {n})", 1, 5),
+        "vwap_lag_1": "Ref($bar_vwap, 1)",
+        "vwap_skew_1": "$bar_vwap - ($bar_high + $bar_low) / 2",
+        **_over("turnover_{n}", "Log(Mean($bar_turnover, {n}))", *windows),
     }
 
 
-def _against_market(bars: Bars) -> Family:
-    index = cache(bars.market_change)
-
-    @cache
-    def beta() -> plugfolio.Floats:
-        return rolling.mean(bars.change * index(), 120) / rolling.mean(np.square(index()), 120)
-
-    def residual(window: int) -> plugfolio.Floats:
-        return rolling.mean(bars.change - beta() * index(), window)
-
-    return {
-        "market_1": index,
-        "beta_120": beta,
-        "beta_move_1": lambda: (beta() - 1) * index(),
-        "alpha_120": lambda: rolling.mean(bars.change, 120) - beta() * rolling.mean(index(), 120),
-        **_over("residual", residual, 1, 5),
-    }
-
-
-def _oscillators(bars: Bars) -> Family:
-    def dif() -> plugfolio.Floats:
-        return rolling.smoothed(bars.level, 10) - rolling.smoothed(bars.level, 30)
-
-    def macd(line: plugfolio.Floats) -> plugfolio.Floats:
-        return 2 * (line - rolling.smoothed(line, 15))
-
-    def rsi() -> plugfolio.Floats:
-        sizes = rolling.mean(np.abs(bars.change), 20)
-        return 0.5 + 0.5 * rolling.mean(bars.change, 20) / np.maximum(sizes, _FLAT)
-
-    return {
-        "psy_20": lambda: rolling.mean(np.ceil((bars.change - _FLAT).clip(0, 1)), 20),
-        "rsi_20": rsi,
-        "bias_20": lambda: bars.level / rolling.mean(bars.level, 20) - 1,
-        "dif": lambda: dif() / bars.level,
-        "dea": lambda: rolling.smoothed(dif(), 15) / bars.level,
-        "macd": lambda: macd(dif()) / bars.level,
-        **_over("above_low", lambda n: bars.level / rolling.lowest(bars.level, n) - 1, 5, 20),
-    }
-
-
-def _nights_and_days(bars: Bars) -> Family:
-    return {
-        **_over("overnight", lambda window: rolling.mean(bars.change + bars.open, window), 1, 20),
-        **_over("intraday", lambda window: rolling.mean(-bars.open, window), 1, 5),
-        "intraday_lag_1": lambda: rolling.previous(-bars.open),
-    }
-
-
-def _ranges(bars: Bars) -> Family:
-    return {
-        "high_1": lambda: bars.high,
-        "low_1": lambda: bars.low,
-        "range_1_20": lambda: _against_usual(bars.high - bars.low, 1, 20),
-    }
-
-
-def _activity(bars: Bars) -> Family:
-    def volume_tilt() -> plugfolio.Floats:
-        weighted = rolling.mean(bars.level * bars.volume, 5) / rolling.mean(bars.volume, 5)
-        return weighted / rolling.mean(bars.level, 5) - 1
-
-    return {
-        "volume_1_20": bars.surge,
-        "volume_20_480": lambda: np.log(_against_usual(bars.volume, 20, 480)),
-        "volume_60_480": lambda: np.log(_against_usual(bars.volume, 60, 480)),
-        "volume_tilt_5": volume_tilt,
-    }
-
-
-def _mean_prices(bars: Bars) -> Family:
-    family = {
-        **_over("vwap", lambda window: rolling.mean(bars.vwap, window), 1, 5),
-        "vwap_lag_1": lambda: rolling.previous(bars.vwap),
-    }
-    if bars.market.has("high") and bars.market.has("low"):
-        family["vwap_skew_1"] = lambda: bars.vwap - (bars.high + bars.low) / 2
-    return family
-
-
-def _turnovers(bars: Bars, windows: Sequence[int]) -> Family:
-    market = bars.market
-
-    @cache
-    def turnover() -> plugfolio.Floats:
-        if market.has("turnover"):
-            return bars.on_bars(market.array("turnover"))
-        return bars.ratio("volume", next(filter(market.has, _SHARE_COUNTS)))
-
-    return _over("turnover", lambda window: np.log(rolling.mean(turnover(), window)), *windows)
-
-
-def _over(name: str, formula: Callable[[int], plugfolio.Floats], *windows: int) -> Family:
-    return {f"{name}_{window}": partial(formula, window) for window in windows}
-
-
-def _against_usual(values: plugfolio.Floats, recent: int, usual: int) -> plugfolio.Floats:
-    return rolling.mean(values, recent) / rolling.mean(values, usual)
+def _over(name: str, formula: str, *windows: int) -> dict[str, str]:
+    return {name.format(n=n): formula.format(n=n) for n in windows}
