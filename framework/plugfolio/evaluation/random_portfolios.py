@@ -94,9 +94,6 @@ class RandomPortfolios:
         return deal
 
 
-weighs_by_table = Replay.by_table
-
-
 def rank_among(
     drawn: Floats, gross: Floats, net: Floats, periods_per_year: float, risk_free: float
 ) -> Measures:

@@ -1,7 +1,5 @@
 """Walk-forward selection: one account that follows whichever variant has done best so far."""
 
-from typing import Any
-
 import numpy as np
 
 from plugfolio.arrays import Floats, Ints
@@ -21,10 +19,6 @@ def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
     mean, square = (part.sum(axis=1).cumsum(axis=0) for part in (periods, periods**2))
     sharpe = sharpe_from(mean / known[:, None], square / known[:, None])
     return known, sharpe.argmax(axis=1)
-
-
-def follow_choices(replay: Any, courses: Any) -> BacktestData:
-    return replay.follow(courses)
 
 
 def switch_costs(backtest: BacktestData, slippage_bps: float) -> Floats:
