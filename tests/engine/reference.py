@@ -21,7 +21,7 @@ class PlainLedger:
         self.cash, self.settle_after, self.lot = cash, settle_after, 100 if cn else 1
         self.shares, self.orders, self.volumes = defaultdict(float), {}, defaultdict(list)
         self.close, self.factor, self.idle = {}, {}, defaultdict(int)
-        self.equity, self.fills = [], []
+        self.equity, self.fills, self.suspended = [], [], {}
         for day in range(len(market)):
             self.trade(day)
 
@@ -48,6 +48,12 @@ class PlainLedger:
                 if stock in self.orders:
                     self.orders[stock] = self.round(stock, self.orders[stock] * ratio)
             self.factor[stock] = factor
+        for stock in list(self.suspended):
+            if stock in trading and stock in self.suspended:
+                units, paid = self.suspended.pop(stock)
+                self.shares[stock], self.cash = units * self.factor[stock], self.cash - paid
+                if self.cash < 0:
+                    self.orders[stock] = -self.shares[stock]
         for stock in sorted(self.orders, key=lambda stock: self.orders[stock] > 0):
             if stock in trading and self.orders[stock]:
                 self.execute(day, stock)
@@ -57,7 +63,10 @@ class PlainLedger:
                 self.close[stock] = self.cell("raw_close", day, stock)
                 self.volumes[stock] += [v for v in [self.cell("volume", day, stock)] if v]
             if self.cell("delisted", day, stock) or self.idle[stock] >= self.settle_after:
-                self.cash += self.shares.pop(stock, 0) * self.close.get(stock, 0)
+                shares = self.shares.pop(stock, 0)
+                self.cash += (paid := shares * self.close.get(stock, 0))
+                if shares and not self.cell("delisted", day, stock):
+                    self.suspended[stock] = shares / self.factor[stock], paid
                 self.orders.pop(stock, None)
         held = {stock: shares for stock, shares in self.shares.items() if shares}
         self.equity.append(self.cash + sum(held[stock] * self.close[stock] for stock in held))

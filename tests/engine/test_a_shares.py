@@ -25,7 +25,7 @@ def test_a_shares_get_their_rules_in_any_spelling(symbol):
     result = run(market({symbol: [10, 10]}), {0: lambda s: s.buy(size=137)})
     assert fills(result) == [(1, symbol, 100, 10)]
     assert reasons(result) == ["lot size"]
-    assert (result.notes[0], result.periods_per_year) == ('Trading rules: "cn".', 243)
+    assert (result.details[0], result.periods_per_year) == ('Trading rules: "cn".', 243)
 
 
 def test_other_symbols_in_the_same_market_stay_plain():

@@ -62,7 +62,7 @@ CHOICES = st.sampled_from(
     ]
 )
 OVERLAYS = st.fixed_dictionaries(
-    {"every": st.integers(1, 7)},
+    {"every": st.integers(1, 7) | st.just("week")},
     optional={
         "stop_loss": st.just(0.03),
         "take_profit": st.just(0.05),
@@ -76,6 +76,8 @@ ACCOUNTS = st.builds(
     rules=st.sampled_from(["plain", "cn"]),
     flat_fee=st.sampled_from([0, 2]),
     fractional=st.booleans(),
+    impact=st.sampled_from([0, 1]),
+    fill=st.sampled_from(["open", "close"]),
     borrow_bps=st.just(300),
     settle_after=st.just(8),
     delisting_recovery=st.just(0.5),

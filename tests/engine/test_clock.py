@@ -83,9 +83,41 @@ def test_ended_data_is_a_halt_until_it_is_settled(delisted, keys, bar, reason, p
     assert result.strategy.results[7] == 0
 
 
-def test_settled_symbol_that_trades_again_is_flagged():
-    result = run(market([10, 10, NAN, NAN, 3]), {0: lambda s: s.buy(size=5)}, settle_after=2)
-    assert result.settlements.traded_again.tolist() == [True]
+def test_long_halt_takes_its_loss_when_it_reopens():
+    prices = market([10, 10, NAN, NAN, NAN, 1.5, 2], factor=[1, 1, 1, 1, 1, 2, 2])
+    result = run(prices, {0: lambda s: s.buy(size=500)}, settle_after=2, delisting_recovery=0.8)
+    assert result.equity.tolist() == [10_000, 10_000, 10_000, 9_000, 9_000, 6_500, 7_000]
+    assert result.settlements.reason.tolist() == ["no price", "reopened"]
+    assert result.settlements.traded_again.all()
+
+
+def test_reopened_holding_is_sold_if_its_cash_was_spent_meanwhile():
+    prices = market({"A": [10, 10, NAN, NAN, NAN, 3], "B": [10] * 6})
+    result = run(prices, targets({0: {"A": 1}, 3: {"B": 1}}), settle_after=2)
+    assert fills(result)[-1] == (5, "A", -1000, 3)
+    assert result.equity.iloc[-1] == 3_000
+
+
+def test_delisted_symbol_stays_settled_when_its_ticker_is_used_again():
+    columns = {"close": [10, 10, NAN, NAN, NAN, 3], "delisted": [0, 0, 0, 0, 1, 0]}
+    arrays = {name: np.array(values)[:, None] for name, values in columns.items()}
+    arrays["delisted"] = arrays["delisted"] > 0
+    prices = plugfolio.Market.from_arrays(pd.bdate_range("2024-01-01", periods=6), ["A"], **arrays)
+    assert run(prices, {0: lambda s: s.buy(size=500)}, settle_after=2).equity.iloc[-1] == 10_000
+
+
+@pytest.mark.parametrize(("known", "equity"), [(-0.3, 8_500), (NAN, 6_750)])
+def test_delisting_return_counts_once(known, equity):
+    prices = market([10, 10, 7], delisting_return=[NAN, NAN, known])
+    prices = prices.with_columns({"delisted": np.array([[False], [False], [True]])})
+    result = run(prices, {0: lambda s: s.buy(size=500)}, delisting_recovery=0.5)
+    assert result.equity.iloc[-1] == equity
+
+
+def test_fill_at_the_close_ignores_the_open():
+    result = run(market([100, 104], open=[100, 90]), {0: lambda s: s.buy(size=10)}, fill="close")
+    assert fills(result) == [(1, "A", 10, 104)]
+    assert not result.notes
 
 
 def test_equity_is_finite_when_one_of_many_has_not_listed():
@@ -238,7 +270,7 @@ def test_next_orders_start_from_real_holdings():
     prices = market({"A": [10, 10], "B": [20, 20]})
     signals = plugfolio.Signals.of(prices, np.array([[1.0, 0], [0, 1]]))
     orders = next_orders(prices, TopK, {"k": 1}, signals, plugfolio.Account(), {"A": 70.5}, 300)
-    assert orders[["symbol", "held", "shares"]].to_numpy().tolist() == [
+    assert orders.table[["symbol", "held", "shares"]].to_numpy().tolist() == [
         ["A", 70.5, -70.5],
         ["B", 0, 50],
     ]
@@ -276,7 +308,15 @@ def test_intraday_order_on_close_fills_at_that_sessions_close():
 @pytest.mark.parametrize(("opening", "noted"), [(100, False), (90, True)])
 def test_buy_and_hold_says_when_a_lower_open_leaves_cash_unspent(opening, noted):
     result = buy_and_hold(market([100, opening]), 0, plugfolio.Account(**FREE))
-    assert ("left 10.0% of its cash" in result.notes[-1]) == noted
+    assert ("left 10.0% of its cash" in " ".join(result.notes)) == noted
+
+
+def test_buy_and_hold_names_the_fees_that_left_it_in_cash():
+    prices = market({f"S{n}": [10, 10] for n in range(20)})
+    note = buy_and_hold(prices, 0, plugfolio.Account(cash=100, flat_fee=20)).notes[-1]
+    assert "100.0% of its cash unspent, because the fees" in note
+    halted = buy_and_hold(market({"A": [10, 10], "B": [10, NAN]}), 0, plugfolio.Account())
+    assert "1 of its 2 orders never filled in full (halted)" in halted.notes[-1]
 
 
 def test_strategy_that_never_orders_is_told_why():

@@ -1,6 +1,8 @@
 """Fees, slippage, the volume cap, shorts and ruin."""
 
 import backtrader as bt
+import numpy as np
+import pandas as pd
 import pytest
 
 import plugfolio
@@ -146,3 +148,41 @@ def test_gross_limit_leaves_out_a_short_that_is_covered_at_the_same_open(
 ):
     result = run(market({"A": [10, 10, old_price], "B": [10] * 3}), strategy, max_gross=1)
     assert (2, "B", new_short, 10) in fills(result)
+
+
+def test_impact_is_volatility_times_the_root_of_the_share_of_volume():
+    prices = market([100, 102, 99.96, 100], volume=[400, 400, 400, 1e9])
+    order = run(prices, {2: lambda s: s.buy(size=25)}, impact=2, slippage_bps=10).orders.iloc[0]
+    assert order.price == pytest.approx(100 * (1 + 0.001 + 2 * 0.02 * (25 / 400) ** 0.5))
+    assert order.slippage == pytest.approx(25 * (order.price - 100))
+
+
+def test_an_order_that_is_cut_has_the_impact_of_what_filled():
+    prices = market([100, 102, 99.96, 100], volume=[400] * 4)
+    order = run(prices, {2: lambda s: s.buy(size=90)}, impact=1, volume_cap=0.04).orders.iloc[0]
+    assert (order.wanted, order.shares, order.price) == (90, 16, pytest.approx(100.4))
+
+
+def test_impact_without_volumes_is_refused():
+    with pytest.raises(plugfolio.InputError, match="needs volumes"):
+        run(market([1, 1]), {}, impact=1)
+
+
+@pytest.mark.parametrize(("size", "status"), [(1.9, "cut"), (2, "filled"), (2 - 1e-9, "filled")])
+def test_a_dropped_fraction_of_a_share_is_a_cut(size, status):
+    orders = run(market([10, 10]), {0: lambda s: s.buy(size=size)}).orders
+    assert (orders.status[0], orders.wanted[0]) == (status, size)
+
+
+def test_a_refused_order_keeps_its_side_and_size():
+    orders = run(market([10, np.nan]), {0: lambda s: s.sell(size=7)}).orders
+    assert orders[["shares", "wanted", "slippage"]].to_numpy().tolist() == [[0, -7, 0]]
+
+
+def test_risk_free_rates_hold_from_their_dates():
+    days = pd.bdate_range("2024-01-01", periods=5)
+    account = plugfolio.Account(risk_free=pd.Series([0.03, 0.02, 0.02], days[[3, 1, 2]]))
+    assert account.risk_free_on(days).tolist() == [0.02, 0.02, 0.02, 0.03, 0.03]
+    assert plugfolio.Account.model_validate_json(account.model_dump_json()) == account
+    with pytest.raises(plugfolio.InputError, match="risk_free is 5"):
+        plugfolio.Account.of(risk_free=5)

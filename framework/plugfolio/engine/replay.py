@@ -16,6 +16,7 @@ from plugfolio.engine.core.allocator import TableAllocator
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.rebalancer import Rebalancer
 from plugfolio.engine.core.schedule import Schedule, splice
 from plugfolio.walkforward.signals import Signals
 
@@ -27,7 +28,7 @@ class Replay:
     """
 
     def __init__(self, market: Market, start: int, account: Account) -> None:
-        self.context = TradingContext(market, start, account)
+        self.context = TradingContext(market, start, account, market.packed)
 
     @staticmethod
     def supports(strategy: type, params: Mapping[str, Any] | None = None) -> bool:
@@ -52,11 +53,30 @@ class Replay:
         self, strategy: type, params: Mapping[str, Any], signals: Signals | None
     ) -> BacktestData:
         """The whole record, with orders and holdings. Each day's weights are asked for alone."""
-        strategy, ledger = as_strategy(strategy), Ledger(self.context)
+        strategy, context = as_strategy(strategy), self.context
         if not self.supports(strategy):
-            return run_backtrader(ledger, strategy, params, signals)
+            if context.layout.packed:
+                context = TradingContext(context.market, context.start, context.account)
+            return run_backtrader(Ledger(context), strategy, params, signals)
+        return self.on(Ledger(context), strategy, params, signals)
+
+    @staticmethod
+    def on(
+        ledger: Ledger, strategy: type, params: Mapping[str, Any], signals: Signals | None
+    ) -> BacktestData:
+        """Trade a strategy that only wraps an allocator in this ledger, which may have holdings."""
         rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals)
         return simulate(ledger, rebalancer.schedules()).outcome(rebalancer.notes())
+
+    def rebalancer(
+        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
+    ) -> Rebalancer:
+        """What knows a signal strategy's decision days. They may wait for its indicators."""
+        if not self.supports(strategy):
+            return self.backtest(strategy, params, signals).strategy._rebalancer
+        return rebalancer_for(
+            strategy, check_params(strategy, params), Ledger(self.context), signals
+        )
 
     def schedule(
         self, strategy: type, params: Mapping[str, Any], signals: Signals | None
@@ -70,10 +90,6 @@ class Replay:
         held = values.reindex(index=days, columns=list(market.symbols)).astype(float)
         weights = held.div(backtest.equity[days], axis=0).fillna(0).to_numpy()
         return Schedule.of(market.dates.get_indexer(days), weights)
-
-    def curve(self, schedule: Schedule) -> Floats:
-        """The equity of rebalances that were decided in another account."""
-        return simulate(Ledger(self.context, record=False), [schedule]).curve
 
     def follow(self, schedules: Mapping[int, Schedule]) -> BacktestData:
         """Trade each schedule from its row until the next, in one account that pays to switch."""

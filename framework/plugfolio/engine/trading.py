@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import backtrader as bt
 import pandas as pd
@@ -10,13 +10,17 @@ import pandas as pd
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.adapter.params import check_params as check_params
+from plugfolio.engine.adapter.strategy import SignalStrategy
 from plugfolio.engine.adapter.strategy import as_strategy as as_strategy
+from plugfolio.engine.core import accounting
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import WORDING, Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.periods import due_rows, later_bars, period_ends
 from plugfolio.engine.core.schedule import Schedule
+from plugfolio.engine.replay import Replay
 from plugfolio.walkforward.signals import Signals
 
 _NOTABLE_CASH = 0.01
@@ -38,8 +42,9 @@ def trade(
 
 def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:
     """Equal amounts of each symbol eligible on row `start`, in fractional shares, left alone."""
-    ledger = Ledger(TradingContext(market, start, account.model_copy(update={"fractional": True})))
-    chosen = market.eligible[start : start + 1]
+    in_fractions = account.model_copy(update={"fractional": True})
+    ledger = Ledger(TradingContext(market, start, in_fractions, market.packed))
+    chosen = market.window(start, start + 1).eligible
     weights = chosen / max(chosen.sum(), 1)
     result = simulate(ledger, [Schedule.of([start], weights)]).outcome()
     # Sharing out the cash is this baseline's whole order, not a shortfall in it.
@@ -54,10 +59,29 @@ def _idle_cash(baseline: BacktestData) -> list[str]:
     idle = baseline.cash.min() / baseline.cash.iloc[0]
     if idle < _NOTABLE_CASH or len(baseline.cash) == 1:
         return []
-    return [
-        f"Buy-and-hold left {idle:.1%} of its cash unspent, because its orders were sized at the "
-        "first close and then filled lower or not in full. A start one bar later may avoid that."
-    ]
+    last = baseline.orders.drop_duplicates("symbol", keep="last")
+    unfilled = last[last.status != "filled"]
+    cause = "its orders were sized at the first close and then filled lower"
+    remedy = "A start one bar later may avoid that"
+    if ((unfilled.wanted - unfilled.shares) * unfilled.price).sum() > baseline.cash.min() / 2:
+        reason = unfilled.reason.mode()[0]
+        cause = f"{len(unfilled):,} of its {len(last):,} orders never filled in full ({reason})"
+        remedy = "See its orders"
+        if reason == WORDING[Reason.CASH]:
+            cause = f"the fees on {len(unfilled):,} of its orders were more than their share of it"
+            remedy = "Use more cash, fewer symbols, or a lower flat_fee or min_fee"
+    return [f"Buy-and-hold left {idle:.1%} of its cash unspent, because {cause}. {remedy}."]
+
+
+class NextOrders(NamedTuple):
+    """The orders for the open after the last bar."""
+
+    # symbol, weight, held, shares, price
+    table: pd.DataFrame
+    # Whether the strategy's own schedule decides on the last bar.
+    due: bool
+    # The likely date of its next decision after that, if it has a schedule.
+    next_rebalance: pd.Timestamp | None
 
 
 def next_orders(
@@ -68,8 +92,56 @@ def next_orders(
     account: Account,
     holdings: Mapping[str, float],
     cash: float,
-) -> pd.DataFrame:
-    """What the strategy orders at the last close, if it has these raw shares and this cash."""
-    ledger = Ledger(TradingContext(market, len(market) - 1, account))
+    *,
+    start: int | None = None,
+    now: bool = False,
+) -> NextOrders:
+    """What the strategy orders at the last close, if it has these raw shares and this cash.
+
+    It keeps to the schedule that it was tested on from row `start`, unless told to trade `now`.
+    """
+    strategy, last = as_strategy(strategy), len(market) - 1
+    due, following = True, None
+    if issubclass(strategy, SignalStrategy):
+        replay = Replay(market, last if start is None else start, account)
+        due, following = _keeps_to(replay, strategy, params, signals)
+    packed = market.packed and Replay.supports(strategy)
+    ledger = Ledger(TradingContext(market, last, account, packed))
     held = ledger.hold(holdings, cash)
-    return run_backtrader(ledger, as_strategy(strategy), params, signals, held=held).next_orders
+    if not (due or now):
+        traded = simulate(ledger, []).outcome()
+    elif Replay.supports(strategy):
+        traded = Replay.on(ledger, strategy, params, signals)
+    else:
+        traded = run_backtrader(ledger, strategy, params, signals, held=held)
+    return NextOrders(traded.next_orders, due, following)
+
+
+def orderable(
+    market: Market, account: Account, holdings: Mapping[str, float], orders: Mapping[str, float]
+) -> dict[str, float]:
+    """Each signed order, cut to what the exchange accepts from an account with these holdings."""
+    ledger = Ledger(TradingContext(market, len(market) - 1, account, market.packed))
+    ledger.hold(holdings, 0)
+    held = ledger.state.holdings[market.positions(orders)]
+    return {
+        symbol: accounting.orderable(holding, float(shares)) + 0.0
+        for holding, (symbol, shares) in zip(held, orders.items(), strict=True)
+    }
+
+
+def _keeps_to(
+    replay: Replay, strategy: Any, params: Mapping[str, Any], signals: Signals | None
+) -> tuple[bool, pd.Timestamp | None]:
+    """Whether the tested schedule decides on the last bar, and when it next will."""
+    dates, last = replay.context.market.dates, len(replay.context.market) - 1
+    rebalancer = replay.rebalancer(strategy, params, signals)
+    year = replay.context.periods_per_year
+    every, due = rebalancer.every, last in rebalancer.rows
+    if not isinstance(every, int) and last - 1 in rebalancer.rows[1:]:
+        # Yesterday turned out to end its period only now, because a holiday followed it.
+        due |= not period_ends(dates[:-1], every)[-1]
+    ahead = int(min(every, year) if isinstance(every, int) else year / 3 + 1)
+    calendar = dates.tz_localize(None).append(later_bars(dates, ahead))
+    rows = due_rows(calendar, rebalancer.first, every)
+    return due, calendar[rows[rows > last][0]] if rows[-1] > last else None

@@ -13,7 +13,7 @@ from plugfolio.data.market import Market
 from plugfolio.engine.adapter.strategy import as_strategy, wrapped_allocator
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
-from plugfolio.evaluation.ladder import Ladder
+from plugfolio.evaluation.ladder import ladder
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.metrics import returns_of, summary
 from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among
@@ -43,14 +43,15 @@ class Replays:
         """Nothing for a strategy that places its own orders."""
         if (schedule := entry.backtest.schedule) is None:
             return Measures()
-        curves = self._ladder.curves(schedule) | {"costs": entry.backtest.equity.to_numpy()}
+        curves = ladder(self._free.context, schedule) | {"costs": entry.backtest.equity.to_numpy()}
         steps = [{"step": step, **summary(e, *self.year_and_rate)} for step, e in curves.items()]
-        ladder = Measures(tables={"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]})
-        return ladder | self._random(entry, *map(returns_of, (curves["rules"], curves["costs"])))
+        found = Measures(tables={"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]})
+        return found | self._random(entry, *map(returns_of, (curves["rules"], curves["costs"])))
 
     @cached_property
-    def _ladder(self) -> Ladder:
-        return Ladder(self.market, self.start, self.account)
+    def _free(self) -> Replay:
+        """Under the market's rules, at no cost."""
+        return Replay(self.market, self.start, self.account.free())
 
     def _random(self, entry: ComparisonRow, gross: Floats, net: Floats) -> Measures:
         draws, strategy = self.statistics.random_portfolios, as_strategy(entry.strategy)
@@ -67,7 +68,7 @@ class Replays:
                 )
                 return Measures(notes=[reason])
             draws = _FEW_DRAWS
-        portfolios = RandomPortfolios(self._ladder.free, self.start, draws, self.seed, self.memory)
+        portfolios = RandomPortfolios(self._free, self.start, draws, self.seed, self.memory)
         threads = self.threads if by_table else 1
         drawn = portfolios.returns(strategy, entry.params, entry.signals, threads)
         return rank_among(drawn, gross, net, *self.year_and_rate)

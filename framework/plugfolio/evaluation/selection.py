@@ -5,7 +5,7 @@ import numpy as np
 from plugfolio.arrays import Floats, Ints
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.evaluation.overfitting import sharpe_from
-from plugfolio.evaluation.turnover import traded_values
+from plugfolio.evaluation.turnover import costs_of
 
 
 def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
@@ -21,9 +21,8 @@ def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
     return known, sharpe.argmax(axis=1)
 
 
-def switch_costs(backtest: BacktestData, slippage_bps: float) -> Floats:
+def switch_costs(backtest: BacktestData, _: float = 0) -> Floats:
     """For each bar, the fees and slippage paid on the next one, as a fraction of equity."""
     orders, equity = backtest.orders, backtest.equity
-    paid = orders["fee"] + traded_values(orders).abs() * slippage_bps / 1e4
-    by_bar = paid.groupby(orders["date"]).sum().reindex(equity.index, fill_value=0)
+    by_bar = costs_of(orders).groupby(orders["date"]).sum().reindex(equity.index, fill_value=0)
     return (by_bar.shift(-1) / equity.where(equity > 0)).to_numpy()

@@ -18,7 +18,7 @@ def turnover(backtest: BacktestData) -> float:
     )
 
 
-def break_even_bps(backtest: BacktestData, baseline: pd.Series, slippage_bps: float) -> float:
+def break_even_bps(backtest: BacktestData, baseline: pd.Series, _: float = 0) -> float:
     """The cost of trading, all told, at which the backtest would end level with `baseline`.
 
     In basis points of the value traded, to first order. 0 if it trails even when trading is free.
@@ -27,8 +27,18 @@ def break_even_bps(backtest: BacktestData, baseline: pd.Series, slippage_bps: fl
     ends = backtest.equity.iloc[-1], baseline.iloc[-1]
     if not traded or min(ends) <= 0:
         return np.nan
-    spare = np.log(ends[0] / ends[1]) + _over_equity(backtest, backtest.orders["fee"])
-    return max(0.0, 1e4 * spare / traded + slippage_bps)
+    spare = np.log(ends[0] / ends[1]) + _over_equity(backtest, costs_of(backtest.orders))
+    return max(0.0, 1e4 * spare / traded)
+
+
+def paid_bps(backtest: BacktestData) -> float:
+    """Fees, taxes, slippage and impact, weighed as `break_even_bps` weighs the value traded."""
+    traded = _over_equity(backtest, traded_values(backtest.orders).abs())
+    return 1e4 * _over_equity(backtest, costs_of(backtest.orders)) / traded if traded else np.nan
+
+
+def costs_of(orders: pd.DataFrame) -> pd.Series:
+    return orders["fee"] + orders["slippage"]
 
 
 def suspect_share(backtest: BacktestData, market: Market, suspect: Bools) -> float:

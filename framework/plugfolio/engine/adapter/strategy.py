@@ -24,7 +24,7 @@ _SHARED = RebalanceSettings.model_fields
 class SignalStrategy(bt.Strategy):
     """Write `weights`, or wrap an `Allocator`. It sizes, sells first, retries and takes exits.
 
-    - `every`: bars from one rebalance to the next.
+    - `every`: bars from one rebalance to the next, or "week", "month" or "quarter".
     - `invested`: multiplies every weight.
     - `stop_loss`, `take_profit`: close a holding this fraction from its mean entry price.
     - `volatility_target`: hold cash as needed to keep the annual volatility that the weights had
@@ -135,7 +135,10 @@ class _OwnWeights(Allocator):
     def __init__(self, strategy: SignalStrategy) -> None:
         self._strategy = strategy
         vars(self).update(
-            needs_scores=strategy.needs_scores, slots=strategy.slots, swaps=strategy.swaps
+            sized=strategy.allocator_class.sized,
+            needs_scores=strategy.needs_scores,
+            slots=strategy.slots,
+            swaps=strategy.swaps,
         )
 
     def allocate(self, day: DecisionDay) -> Weights:

@@ -1,13 +1,18 @@
 """`Account`: the cash, costs and rules that every row of a comparison shares."""
 
-from typing import Any
+from datetime import datetime
+from typing import Annotated, Any, Literal
 
+import numpy as np
+import pandas as pd
 from pydantic import Field, ValidationError, field_validator
 
+from plugfolio.arrays import Floats
 from plugfolio.engine.core.rules import NAMED, Rules, SettingsTable
 from plugfolio.errors import InputError, suggest
 
 _WHOLE_BPS = 10_000
+_Rate = Annotated[float, Field(gt=-1, lt=1)]
 
 
 class Account(SettingsTable):
@@ -15,19 +20,23 @@ class Account(SettingsTable):
 
     cash: float = Field(default=1_000_000, gt=0, le=1e15)
     rules: str | tuple[Rules, ...] = "auto"
+    fill: Literal["open", "close"] = "open"
     commission_bps: float | dict[str, float] = 3.0
     slippage_bps: float = Field(default=5, ge=0, lt=_WHOLE_BPS)
+    impact: float = Field(default=0, ge=0, le=100)
+    taxes: bool = True
     flat_fee: float = Field(default=0, ge=0)
     min_fee: float | None = Field(default=None, ge=0)
     volume_cap: float | bool = 0.25
-    fractional: bool = False
+    fractional: bool | None = None
     shorts: bool | None = None
     borrow_bps: float = Field(default=0, ge=0)
     max_gross: float = Field(default=2, gt=0)
     settle_after: int | None = Field(default=None, gt=0, le=1_000_000_000)
     delisting_recovery: float = Field(default=1, ge=0)
     periods_per_year: float | None = Field(default=None, gt=0)
-    risk_free: float = Field(default=0, gt=-1, lt=1)
+    # One annual rate, or each rate with the date from which it holds.
+    risk_free: _Rate | tuple[tuple[datetime, _Rate], ...] = 0
 
     @classmethod
     def of(cls, **keys: Any) -> "Account":
@@ -42,13 +51,16 @@ class Account(SettingsTable):
 
     def free(self) -> "Account":
         """The same account and trading rules, with no fees, taxes, slippage or borrowing cost."""
-        costs = ("commission_bps", "slippage_bps", "flat_fee", "min_fee", "borrow_bps")
-        untaxed = tuple(rules.model_copy(update={"taxes": ()}) for rules in self.boards)
-        return self.model_copy(update={**dict.fromkeys(costs, 0.0), "rules": untaxed})
+        costs = ("commission_bps", "slippage_bps", "impact", "flat_fee", "min_fee", "borrow_bps")
+        return self.model_copy(update={**dict.fromkeys(costs, 0.0), "taxes": False})
 
-    @property
-    def boards(self) -> tuple[Rules, ...]:
-        return NAMED[self.rules] if isinstance(self.rules, str) else self.rules
+    def risk_free_on(self, dates: pd.DatetimeIndex) -> float | Floats:
+        """The annual rate, or the one known on each of `dates`. The first also holds before it."""
+        if not isinstance(self.risk_free, tuple):
+            return self.risk_free
+        since, rates = zip(*self.risk_free, strict=True)
+        latest = pd.DatetimeIndex(since).searchsorted(dates.tz_localize(None), side="right") - 1
+        return np.array(rates)[np.maximum(latest, 0)]
 
     def commission(self, side: str) -> float:
         """The proportional commission to "buy" or to "sell", as a fraction."""
@@ -65,6 +77,18 @@ class Account(SettingsTable):
         # Checked here, so that a fault is not reported as "should be a string".
         several = rules if isinstance(rules, list | tuple) else [rules]
         return tuple(Rules.model_validate(board) for board in several)
+
+    @field_validator("risk_free", mode="before")
+    @classmethod
+    def _dated_rates(cls, rates: Any) -> Any:
+        if not isinstance(rates, pd.Series):
+            return rates
+        if pd.api.types.is_numeric_dtype(rates.index) or not rates.count():
+            raise ValueError("give a number, or a Series of annual rates by date")
+        rates = (
+            rates.set_axis(pd.DatetimeIndex(rates.index).tz_localize(None)).dropna().sort_index()
+        )
+        return tuple(rates[rates != rates.shift()].items())
 
     @field_validator("commission_bps")
     @classmethod
@@ -89,4 +113,6 @@ class Account(SettingsTable):
 def _first_fault(error: ValidationError) -> str:
     fault = error.errors()[0]
     message = fault["msg"].removeprefix("Value error, ").rstrip(".")
-    return f"{'.'.join(map(str, fault['loc']))} is {fault['input']!r}: {message}"
+    # After the key, pydantic may name the one of its types that it tried.
+    place = [str(part) for part in fault["loc"] if not str(part).startswith("constrained-")]
+    return f"{'.'.join(place)} is {fault['input']!r}: {message}"

@@ -5,7 +5,9 @@ Shares and prices are raw.
 
 from enum import IntEnum
 from math import floor, inf
+from typing import Any
 
+from numba.extending import register_jitable
 from numpy import fmax, fmin
 
 from plugfolio.engine.core.compiled import inner, kernel
@@ -19,6 +21,8 @@ PRICE_ERROR = 2e-7
 _FACTOR_ERROR = 2e-6
 # Spending all the cash may overdraw it by this much.
 _CASH_ERROR = 1e-6
+# However large an order is, slippage and impact take no more than this share of the price.
+_MOST_SLIPPAGE = 0.9999
 
 
 class Reason(IntEnum):
@@ -39,6 +43,9 @@ class Reason(IntEnum):
     DELISTED = 12
     NO_PRICE = 13
     RUIN = 14
+    # Delisted, on a bar whose close is what the holders got.
+    PAID_OUT = 15
+    REOPENED = 16
 
 
 def _codes(*reasons: Reason) -> tuple[int, ...]:
@@ -51,8 +58,25 @@ RETRIED = _codes(
 )
 # These say why an order was made, not why it was cut.
 EXITS = _codes(Reason.STOP_LOSS, Reason.TAKE_PROFIT)
-# A holding that ends for one of these is paid out in cash, with no order.
-SETTLED = _codes(Reason.DELISTED, Reason.NO_PRICE, Reason.RUIN)
+# For these a holding is exchanged for cash, or back, with no order.
+SETTLED = _codes(Reason.DELISTED, Reason.PAID_OUT, Reason.NO_PRICE, Reason.RUIN, Reason.REOPENED)
+
+
+@inner
+def cell(bars: BarArrays, row: int, symbol: int) -> tuple[int, int]:
+    """Where the arrays of prices keep this row of this symbol."""
+    if not bars.spans.size:
+        return row, symbol
+    return 0, bars.spans[symbol, 0] + min(max(row, bars.spans[symbol, 1]), bars.spans[symbol, 2])
+
+
+@register_jitable
+def price_impact(impact: Any, scale: Any, shares: Any) -> Any:
+    """How far an order moves its price, as a fraction, for the broker and the optimiser alike.
+
+    It is `impact` times volatility times the root of the order's share of the usual volume.
+    """
+    return impact * scale * shares**0.5
 
 
 @kernel
@@ -112,10 +136,39 @@ def _to_limit(holding: Record, side: float, price: float) -> float:
 
 
 @inner
+def _slipped(account: Record, holding: Record, price: float, size: float) -> float:
+    """How far slippage and impact move `price` against an order of this size."""
+    rate = account.slippage
+    if account.impact:
+        rate += price_impact(account.impact, holding.impact, holding.traded + size)
+    return price * min(rate, _MOST_SLIPPAGE)
+
+
+@inner
+def _allowed(holding: Record, shares: float) -> tuple[float, int]:
+    """The size that the exchange's rules leave of signed `shares`, and why it is less."""
+    selling = shares < 0
+    held = _closable(holding, -1.0 if selling else 1.0)
+    size, reason = abs(orderable(holding, shares)), Reason.NONE.value
+    margin = max(1.0, holding.factor) if size == held else size * _FACTOR_ERROR
+    if size == 0 or abs(shares) - size >= margin:
+        reason = Reason.LOT.value
+    # Each rule: the most shares that it allows, and its reason. The tightest one is reported.
+    for most, why in (
+        (held if selling and not holding.shorts else inf, Reason.NO_SHORTS.value),
+        (held - holding.locked if selling and holding.locked else inf, Reason.T_PLUS_ONE.value),
+        (holding.volume_cap - holding.traded, Reason.VOLUME_CAP.value),
+    ):
+        if size > most * (1 + _SIZE_ERROR):
+            size, reason = _at_most(holding, most, held), why
+    return size, reason
+
+
+@inner
 def _trade(
     account: Record, holding: Record, shares: float, price: float, room: float, budget: float
 ) -> tuple[float, float, float, int]:
-    """Trade as much of signed `shares` at `price` as the rules allow.
+    """Trade as much of signed `shares` at `price` as the rules and the account allow.
 
     Slippage is at most `room`, and a purchase spends at most `budget`. Returns the signed shares
     that filled, their price, the fee, and why the rest did not fill.
@@ -130,32 +183,29 @@ def _trade(
         return 0.0, price, 0.0, Reason.LIMIT_UP.value if side > 0 else Reason.LIMIT_DOWN.value
     if to_limit - holding.tick < room:
         room = max(to_limit - holding.tick, 0.0)
-    paid = price + side * min(price * account.slippage, room)
-    commission, tax = _costs(account, holding, side, paid)
     held = _closable(holding, side)
-    size, reason = abs(orderable(holding, shares)), Reason.NONE.value
-    if size == 0 or abs(shares) - size >= max(1.0, holding.factor):
-        reason = Reason.LOT.value
+    size, reason = _allowed(holding, shares)
 
+    paid = price + side * min(_slipped(account, holding, price, size), room)
+    commission, tax = _costs(account, holding, side, paid)
     spend = min(budget, account.cash)
     affordable = min(
         (spend - account.flat_fee) / (paid + commission + tax),
         (spend - holding.min_fee) / (paid + tax),
     )
     exposure = (account.max_gross * account.equity - account.gross) / paid + held
-    selling = side < 0
-    # Each rule: the most shares that it allows, and its reason. The tightest one is reported.
     for most, why in (
-        (held if selling and not holding.shorts else inf, Reason.NO_SHORTS.value),
-        (held - holding.locked if selling and holding.locked else inf, Reason.T_PLUS_ONE.value),
-        (holding.volume_cap - holding.traded, Reason.VOLUME_CAP.value),
-        (inf if selling else max(affordable, held), Reason.CASH.value),
+        (max(affordable, held) if side > 0 else inf, Reason.CASH.value),
         (held + max(exposure, 0.0), Reason.GROSS_LIMIT.value),
     ):
         if size > most * (1 + _SIZE_ERROR):
             size, reason = _at_most(holding, most, held), why
     if size == 0:
         return 0.0, price, 0.0, reason
+    if account.impact:
+        # An order that was cut moves the price less.
+        paid = price + side * min(_slipped(account, holding, price, size), room)
+        commission, tax = _costs(account, holding, side, paid)
 
     fee = _fee(account, holding, size, commission, tax)
     before, opened = abs(holding.shares), max(size - held, 0.0)
@@ -184,14 +234,21 @@ def watch(state: AccountState, symbol: int, factor: float) -> None:
 
 
 @inner
-def _quote(bars: BarArrays, holding: Record, row: int, symbol: int) -> None:
+def _quote(bars: BarArrays, state: AccountState, row: int, symbol: int) -> None:
     """Copy what an order in this symbol meets on this bar."""
+    holding, now, before = (
+        state.holdings[symbol],
+        cell(bars, row, symbol),
+        cell(bars, row - 1, symbol),
+    )
     holding.closed = bars.closed[row, symbol]
-    holding.open = bars.close[row, symbol] if holding.closed else bars.open[row, symbol]
+    holding.open = bars.close[now] if holding.closed else bars.open[now]
     if bars.upper.size:
-        holding.upper, holding.lower = bars.upper[row, symbol], bars.lower[row, symbol]
-    if bars.volume_cap.size:
-        holding.volume_cap = bars.volume_cap[row, symbol]
+        holding.upper, holding.lower = bars.upper[now], bars.lower[now]
+    if bars.usual_volume.size:
+        holding.volume_cap = bars.usual_volume[before] * state.account[0].volume_share
+    if bars.impact.size:
+        holding.impact = bars.impact[before]
     tax = bars.taxes[row, holding.board]
     holding.buy_tax, holding.sell_tax, holding.share_tax = tax.buy, tax.sell, tax.per_share
 
@@ -221,23 +278,43 @@ def fill(
     room: float,
 ) -> None:
     """Trade one of a strategy's own orders."""
-    holding = state.holdings[symbol]
-    watch(state, symbol, bars.factor[row, symbol])
-    _quote(bars, holding, row, symbol)
-    filled, paid, fee, reason = _trade(state.account[0], holding, shares, price, room, inf)
-    _log(state, row, symbol, filled, paid, fee, reason)
+    watch(state, symbol, bars.factor[cell(bars, row, symbol)])
+    _quote(bars, state, row, symbol)
+    _attempt(state, row, symbol, shares, price, room, inf)
 
 
 @inner
 def _log(
-    state: AccountState, row: int, symbol: int, shares: float, price: float, fee: float, reason: int
-) -> None:
+    state: AccountState, row: int, symbol: int, shares: float, price: float, reason: int
+) -> Record:
     account = state.account[0]
     entry = state.log[account.logged]
     entry.row, entry.symbol, entry.reason = row, symbol, reason
-    entry.shares, entry.price, entry.fee = shares, price, fee
-    entry.held = state.holdings[symbol].shares
+    entry.shares, entry.price, entry.held = shares, price, state.holdings[symbol].shares
+    entry.fee, entry.wanted, entry.slippage = 0.0, shares, 0.0
     account.logged += 1
+    return entry
+
+
+@inner
+def _attempt(
+    state: AccountState,
+    row: int,
+    symbol: int,
+    shares: float,
+    price: float,
+    room: float,
+    budget: float,
+) -> Record:
+    """Trade an order, and return its entry in the log."""
+    filled, paid, fee, reason = _trade(
+        state.account[0], state.holdings[symbol], shares, price, room, budget
+    )
+    entry = _log(state, row, symbol, filled, paid, reason)
+    entry.fee, entry.wanted = fee, shares
+    if filled:
+        entry.slippage = abs(filled * (paid - price))
+    return entry
 
 
 @inner
@@ -246,11 +323,11 @@ def _work(
 ) -> None:
     """Try a symbol's standing order, and keep what may fill on a later bar."""
     holding = state.holdings[symbol]
-    shares, paid, fee, reason = _trade(
-        state.account[0], holding, holding.order, price, room, budget
-    )
-    _log(state, row, symbol, shares, paid, fee, reason if reason else holding.exit)
-    holding.order = orderable(holding, holding.order - shares) if reason in RETRIED else 0.0
+    entry = _attempt(state, row, symbol, holding.order, price, room, budget)
+    left = holding.order - entry.shares
+    holding.order = orderable(holding, left) if entry.reason in RETRIED else 0.0
+    if not entry.reason:
+        entry.reason = holding.exit
     if holding.order == 0:
         holding.exit = Reason.NONE.value
 
@@ -282,9 +359,27 @@ def _has_exits(account: Record) -> bool:
 @inner
 def _outlay(account: Record, holding: Record) -> float:
     """What a standing purchase would cost in full."""
-    price = holding.open * (1 + account.slippage)
+    price = holding.open + _slipped(account, holding, holding.open, holding.order)
     commission, tax = _costs(account, holding, 1.0, price)
     return holding.order * price + _fee(account, holding, holding.order, commission, tax)
+
+
+@inner
+def _reopen(state: AccountState, row: int, symbol: int, closed: int) -> None:
+    """Undo the settlement of a long halt, so that the holding takes the price that it has now.
+
+    If the cash has been spent meanwhile, the holding is sold to pay it back.
+    """
+    account, holding = state.account[0], state.holdings[symbol]
+    shares, advance = holding.suspended, holding.advance
+    holding.suspended = holding.advance = 0.0
+    if closed == Reason.DELISTED:
+        return
+    holding.shares += shares
+    account.cash -= advance
+    _log(state, row, symbol, shares, advance / shares, Reason.REOPENED.value)
+    if account.cash < 0:
+        holding.order = -holding.shares
 
 
 @kernel
@@ -303,14 +398,17 @@ def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) 
         account.logged = 0
     busy = more_orders or _has_exits(account)
     for symbol in watched:
-        holding, factor = state.holdings[symbol], bars.factor[row, symbol]
+        holding, factor = state.holdings[symbol], bars.factor[cell(bars, row, symbol)]
         if factor != holding.factor:
             ratio = factor / holding.factor
             holding.shares *= ratio
             holding.locked *= ratio
+            holding.suspended *= ratio
             holding.cost /= ratio
             holding.factor = factor
             holding.order = orderable(holding, holding.order * ratio)
+        if holding.suspended and bars.closed[row, symbol] != Reason.NO_PRICE:
+            _reopen(state, row, symbol, bars.closed[row, symbol])
         holding.traded = holding.closing = 0.0
         if days:
             holding.locked = 0.0
@@ -321,7 +419,7 @@ def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) 
     account.equity, account.gross = account.cash, 0.0
     for symbol in watched:
         holding = state.holdings[symbol]
-        _quote(bars, holding, row, symbol)
+        _quote(bars, state, row, symbol)
         account.equity += holding.shares * holding.open
         account.gross += abs(holding.shares) * holding.open
         if _has_exits(account):
@@ -334,14 +432,14 @@ def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) 
         holding = state.holdings[symbol]
         if holding.order < 0:
             _work(state, row, symbol, holding.open, inf, inf)
-        elif account.fractional and holding.order > 0:
+        elif holding.lot == 0 and holding.order > 0:
             outlay += _outlay(account, holding)
     # With fractions, scarce cash is shared out. With lots, the best scores are bought first.
     share = account.cash / outlay if outlay else inf
     for symbol in watched:
         holding = state.holdings[symbol]
         if holding.order > 0:
-            budget = share * _outlay(account, holding) if share < 1 else inf
+            budget = share * _outlay(account, holding) if share < 1 and holding.lot == 0 else inf
             _work(state, row, symbol, holding.open, inf, budget)
 
 
@@ -352,8 +450,12 @@ def _settle(state: AccountState, row: int, symbol: int, price: float, reason: in
     state.account[0].cash += shares * price
     holding.shares = holding.order = holding.locked = 0.0
     holding.exit = Reason.NONE.value
+    if reason == Reason.RUIN:
+        holding.suspended = 0.0
     if shares:
-        _log(state, row, symbol, -shares, price, 0.0, reason)
+        _log(state, row, symbol, -shares, price, reason)
+        if reason == Reason.NO_PRICE:
+            holding.suspended, holding.advance = shares, shares * price
 
 
 @kernel
@@ -364,20 +466,21 @@ def close_bar(bars: BarArrays, state: AccountState, row: int) -> float:
     kept = 0
     for symbol in state.watched[: account.watching]:
         holding = state.holdings[symbol]
-        close, closed = bars.close[row, symbol], bars.closed[row, symbol]
+        close, closed = bars.close[cell(bars, row, symbol)], bars.closed[row, symbol]
         if _has_exits(account):
             # A file's range may be missing, or may leave out its own close.
-            low = fmin(bars.low[row, symbol], close)
-            high = fmax(bars.high[row, symbol], close)
+            low = fmin(bars.low[cell(bars, row, symbol)], close)
+            high = fmax(bars.high[cell(bars, row, symbol)], close)
             level = _exit_price(account, holding, low, high)
             if level:
                 room = inf if holding.exit == Reason.STOP_LOSS else 0.0
                 _work(state, row, symbol, level, room, inf)
         if closed in SETTLED:
-            _settle(state, row, symbol, close * account.recovery, closed)
+            recovery = 1.0 if closed == Reason.PAID_OUT else account.recovery
+            _settle(state, row, symbol, close * recovery, closed)
         value += holding.shares * close
         borrowed += _closable(holding, 1.0) * close
-        holding.watched = holding.shares != 0 or holding.order != 0
+        holding.watched = holding.shares != 0 or holding.order != 0 or holding.suspended != 0
         if holding.watched:
             state.watched[kept] = symbol
             kept += 1
@@ -388,7 +491,7 @@ def close_bar(bars: BarArrays, state: AccountState, row: int) -> float:
     if account.equity <= 0:
         account.borrowed = 0.0
         for symbol in state.watched[:kept]:
-            _settle(state, row, symbol, bars.close[row, symbol], Reason.RUIN.value)
+            _settle(state, row, symbol, bars.close[cell(bars, row, symbol)], Reason.RUIN.value)
     _record_close(state, row)
     return account.equity
 
@@ -406,7 +509,3 @@ def _record_close(state: AccountState, row: int) -> None:
             position = state.positions[account.listed]
             position.row, position.symbol, position.shares = row, symbol, shares
             account.listed += 1
-
-
-def can_retry(reason: int) -> bool:
-    return reason in RETRIED

@@ -71,6 +71,8 @@ class Allocator:
     needs_scores: ClassVar[bool] = False
     # True leaves out the random portfolios of a large market, unless a study asks for them.
     slow: ClassVar[bool] = False
+    # True says that its weights allow for lots and halts, so that nothing is rounded or refitted.
+    sized: ClassVar[bool] = False
 
     def allocate(self, day: DecisionDay) -> Weights:
         """The fraction of equity to hold in each symbol, negative for a short.

@@ -1,19 +1,22 @@
 """`TradingContext`: a market under an account's rules, prepared once for many backtests."""
 
+from __future__ import annotations
+
 from collections import Counter
+from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from plugfolio.arrays import Bools, Floats, Ints, carry_forward
+from plugfolio.arrays import Floats, Ints
 from plugfolio.data.calendar import periods_per_year
 from plugfolio.data.market import Market
+from plugfolio.data.packed import row_blocks
+from plugfolio.engine.core import bars as prepare
 from plugfolio.engine.core.account import Account
-from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.price_limits import price_limits, rows_from
 from plugfolio.engine.core.rules import Rules, assign
 from plugfolio.engine.core.state import (
@@ -29,29 +32,49 @@ from plugfolio.engine.core.state import (
 )
 from plugfolio.errors import InputError
 
-_VOLUME_BARS = 20
 _SPARE_ENTRIES = 4096
-_NO_RULE: Floats = np.empty((0, 0))
+_NO_RULE: Floats = fixed(np.empty((0, 0)))
 # An open this far outside its limits is not explained by rounding.
 _IMPOSSIBLE = 0.01
-_LAST_BARS: WeakKeyDictionary[Market, tuple[object, BarArrays]] = WeakKeyDictionary()
 
 
 class TradingContext:
-    """`start` is the row of the first decision day."""
+    """`start` is the row of the first decision day. `packed` keeps only listed symbols' cells."""
 
-    def __init__(self, market: Market, start: int, account: Account) -> None:
+    def __init__(self, market: Market, start: int, account: Account, packed: bool = False) -> None:
         if not 0 <= start < len(market):
             raise InputError(f"The first decision day is not among the {len(market)} bars.")
+        if account.impact and not market.has("volume"):
+            raise InputError("The account's impact needs volumes, and the data has none.")
         self.market, self.start, self.account = market, start, account
-        self.boards, places = assign(account.boards, market.symbols)
-        self.board = np.array(places, dtype=np.int64)
-        usual = self.boards[Counter(places).most_common(1)[0][0]]
+        self.layout = prepare.Layout(market, packed)
+        self.boards, self.board = prepare.shared(
+            market, "rules", account.rules, lambda: assign(account.rules, market)
+        )
+        usual = self.boards[np.bincount(self.board).argmax()]
         spacing = periods_per_year(market.dates, usual.trading_days)
         self.periods_per_year = account.periods_per_year or spacing
         self.daily_or_finer = spacing > 52
-        self.bars = self.exchange = self._shared_bars()._replace(taxes=self._taxes())
+        self.bars = self._bars()
         self._holdings = self._empty_holdings()
+
+    def without_rules(self, instant: bool = False) -> TradingContext:
+        """With no limits, T+1, lots, volume cap or ban on shorts. Halts remain.
+
+        If `instant`, an order fills at the close that prompted it, unless a halt came between.
+        """
+        context = copy(self)
+        context.bars = self.bars._replace(upper=_NO_RULE, lower=_NO_RULE, usual_volume=_NO_RULE)
+        if instant:
+            (opening,) = self._arrays("instant", self.account.fill, self._last_closes)
+            context.bars = context.bars._replace(open=opening)
+        context._holdings = self._holdings.copy()
+        context._holdings[["lot", "t_plus_one", "shorts"]] = (
+            0,
+            False,
+            self.account.shorts is not False,
+        )
+        return context
 
     def new_state(self, recording: bool) -> AccountState:
         """An account that holds only its starting cash, and has no exits."""
@@ -64,10 +87,11 @@ class TradingContext:
             "sell_rate": account.commission("sell"),
             "flat_fee": account.flat_fee,
             "slippage": account.slippage_bps / 1e4,
+            "impact": account.impact,
+            "volume_share": account.volume_cap or np.inf,
             "borrow_rate": account.borrow_bps / 1e4,
             "max_gross": account.max_gross,
             "recovery": account.delisting_recovery,
-            "fractional": account.fractional,
             "stop_loss": np.inf,
             "take_profit": np.inf,
             "start": self.start,
@@ -86,20 +110,28 @@ class TradingContext:
             positions=np.empty(room, POSITION),
         )
 
-    def series(self, name: str, symbol: int) -> NDArray[Any]:
-        """One symbol's open, high, low, close, factor or closed, on every bar."""
-        return getattr(self.bars, name)[:, symbol]
+    def at(self, name: str, rows: Any, symbols: Any) -> Floats:
+        """The bars' prices or volumes of this name, at these rows and symbols."""
+        return getattr(self.bars, name)[self.layout.cells(rows, symbols)]
+
+    def by_symbol(self, name: str) -> NDArray[Any]:
+        """Each symbol's lot, min_order, min_fee, tick, shorts or t_plus_one."""
+        return self._holdings[name]
 
     @cached_property
-    def notes(self) -> tuple[str, ...]:
-        """How orders are filled here, and what in the data weakens that."""
-        market = self.market
+    def details(self) -> tuple[str, ...]:
+        """How orders are filled here."""
         counts = Counter(self.boards[place].name for place in self.board)
         names = [f'"{name}"' for name in counts]
         if len(counts) > 1:
             names = [f'"{name}" for {count} of the symbols' for name, count in counts.items()]
-        notes = [f"Trading rules: {', '.join(names)}."]
-        if not market.has("open"):
+        return (f"Trading rules: {', '.join(names)}.",)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What in the data weakens the way that orders are filled."""
+        market, notes = self.market, []
+        if not market.has("open") and self.account.fill == "open":
             notes.append("The data has no opening prices, so each order fills at the next close.")
         if any(limit.st_band for rules in self.boards for limit in rules.limits):
             if not self.daily_or_finer:
@@ -112,83 +144,92 @@ class TradingContext:
         return (*notes, *self._impossible_opens())
 
     def _impossible_opens(self) -> list[str]:
-        bars, later = self.bars, slice(self.start + 1, None)
-        if not bars.upper.size:
+        if not self.bars.upper.size:
             return []
-        opening = bars.open[later]
-        outside = opening > bars.upper[later] * (1 + _IMPOSSIBLE)
-        outside |= opening < bars.lower[later] * (1 - _IMPOSSIBLE)
-        rows, symbols = np.nonzero(outside & self.market.traded[later])
-        if not len(rows):
+        market, found = self.market, []
+        for block in row_blocks(market.shape):
+            first = max(block.start, self.start + 1)
+            rows, symbols = np.nonzero(market.traded[first : block.stop])
+            cells = self.layout.cells(rows + first, symbols)
+            opening = self.bars.open[cells]
+            outside = opening > self.bars.upper[cells] * (1 + _IMPOSSIBLE)
+            outside |= opening < self.bars.lower[cells] * (1 - _IMPOSSIBLE)
+            found += zip(rows[outside] + first, symbols[outside], strict=True)
+        if not found:
             return []
-        first = f"{self.market.symbols[symbols[0]]} on {self.market.dates[later][rows[0]].date()}"
+        earliest = f"{market.symbols[found[0][1]]} on {market.dates[found[0][0]].date()}"
         return [
-            f"Data warning: {len(rows):,} of the bars open outside the daily price limit, the "
-            f"first being {first}. They are treated as locked at the limit. Check for a missing "
+            f"Data warning: {len(found):,} of the bars open outside the daily price limit, the "
+            f"first being {earliest}. They are treated as locked at the limit. Check for a missing "
             "adjustment factor, or give limit_up and limit_down columns."
         ]
 
-    def _shared_bars(self) -> BarArrays:
+    def _arrays(
+        self, name: str, key: object, make: Callable[[Market, Ints], Sequence[Floats]]
+    ) -> list[Floats]:
         """A study trades one market many times over, at different costs."""
-        limits = [(rules.symbols, rules.limits, rules.tick) for rules in self.boards]
-        patience = self._by_symbol("settle_after").tolist()
-        key = self.start, self.account.volume_cap, limits, patience, not self.account.boards
-        known = _LAST_BARS.get(self.market)
-        if known is None or known[0] != key:
-            known = _LAST_BARS[self.market] = key, self._bars()
-        return known[1]
+        layout = self.layout
+        return prepare.shared(self.market, name, (key, layout.packed), lambda: layout.arrays(make))
 
     def _bars(self) -> BarArrays:
-        market, traded = self.market, self.market.traded
-        close, factor = market.array("raw_close"), market.array("factor")
-        if not traded.all():
-            close = carry_forward(np.where(traded, close, np.nan))
-            factor = carry_forward(factor, traded)
-        opening, high, low = self._before_the_close(close)
-
-        upper = lower = cap = _NO_RULE
-        boards = self.boards if self.daily_or_finer else [Rules()] * len(self.boards)
-        given = self.account.boards and any(map(market.has, ("limit_up", "limit_down")))
-        if given or any(rules.limits for rules in boards):
-            upper, lower = price_limits(market, close, factor, boards, self.board, self.start)
-        if self.account.volume_cap and market.has("volume"):
-            cap = _mean_earlier_volume(fixed(market.array("volume")), fixed(traded, bool))
-            cap *= self.account.volume_cap
+        market, account = self.market, self.account
+        names = ["close", "factor"]
+        names += ["open", "high", "low"] if self._fills_at_open else []
+        names += ["usual_volume"] if self._capped else []
+        given = dict(zip(names, self._arrays("prices", names, self._prices), strict=True))
+        arrays = dict.fromkeys(("open", "high", "low"), given["close"])
+        arrays |= dict.fromkeys(("upper", "lower", "usual_volume", "impact"), _NO_RULE) | given
+        if account.impact:
+            (arrays["impact"],) = self._arrays(
+                "impact", None, lambda part, _: [prepare.impact_scale(part)]
+            )
+        patience = self._setting("settle_after")
+        closed = prepare.shared(
+            market, "closed", patience.tobytes(), lambda: prepare.closures(market, patience)
+        )
         return BarArrays(
-            open=fixed(opening),
-            high=fixed(high),
-            low=fixed(low),
-            close=fixed(close),
-            factor=fixed(factor),
-            closed=fixed(self._closed(), np.int8),
-            upper=fixed(upper),
-            lower=fixed(lower),
-            volume_cap=fixed(cap),
-            taxes=np.empty((0, 0), TAX),
+            **arrays | self._limits(),
+            spans=self.layout.spans,
+            closed=closed,
+            taxes=self._taxes(),
             day=market.dates.to_numpy().astype("datetime64[D]").astype(np.int64),
         )
 
-    def _before_the_close(self, close: Floats) -> list[Floats]:
-        """Open, high and low. Without an open, fills come at the close, after the bar's range."""
-        market = self.market
-        if not market.has("open"):
-            return [close] * 3
-        opening = market.array("raw_open")
-        high = market.array("raw_high") if market.has("high") else np.fmax(opening, close)
-        low = market.array("raw_low") if market.has("low") else np.fmin(opening, close)
-        missing = np.isnan(opening) & market.traded
-        prices = [opening, high, low]
-        return [np.where(missing, close, price) for price in prices] if missing.any() else prices
+    @property
+    def _fills_at_open(self) -> bool:
+        return self.account.fill == "open" and self.market.has("open")
 
-    def _closed(self) -> Ints:
-        traded = self.market.traded
-        closed = (~traded).astype(np.int8) * np.int8(Reason.HALTED)
-        if closed.any():
-            rows = np.arange(len(traded), dtype=np.int32)[:, None]
-            idle = rows - np.maximum.accumulate(traded * rows, axis=0)
-            closed[idle >= self._by_symbol("settle_after")] = Reason.NO_PRICE
-        closed[self.market.array("delisted")] = Reason.DELISTED
-        return closed
+    @property
+    def _capped(self) -> bool:
+        return bool(self.account.volume_cap) and self.market.has("volume")
+
+    def _prices(self, part: Market, _: Ints) -> list[Floats]:
+        arrays = [*prepare.closes(part)]
+        if self._fills_at_open:
+            arrays += prepare.ranges(part)
+        if self._capped:
+            arrays.append(prepare.usual_volume(part))
+        return arrays
+
+    def _limits(self) -> dict[str, Floats]:
+        boards = self.boards if self.daily_or_finer else [Rules()] * len(self.boards)
+        given = self.account.rules != "plain" and any(
+            map(self.market.has, ("limit_up", "limit_down"))
+        )
+        if not (given or any(rules.limits for rules in boards)):
+            return {}
+
+        def limits(part: Market, columns: Ints) -> tuple[Floats, Floats]:
+            return price_limits(part, *prepare.closes(part), boards, self.board[columns])
+
+        upper, lower = self._arrays("limits", self.account.rules, limits)
+        return {"upper": upper, "lower": lower}
+
+    def _last_closes(self, part: Market, _: Ints) -> list[Floats]:
+        close, factor = prepare.closes(part)
+        opening = np.array(prepare.ranges(part)[0] if self._fills_at_open else close)
+        np.copyto(opening[1:], close[:-1] * factor[:-1] / factor[1:], where=part.traded[:-1])
+        return [opening]
 
     def _taxes(self) -> NDArray[Any]:
         dates = self.market.dates
@@ -198,7 +239,7 @@ class TradingContext:
             for tax in sorted(rules.taxes, key=lambda tax: tax.since):
                 rates = tax.buy_bps / 1e4, tax.sell_bps / 1e4, tax.per_share
                 levies[tax.name][rows_from(dates, tax.since)] = rates
-            total[:, place] = sum(levies.values())
+            total[:, place] = sum(levies.values()) * self.account.taxes
         return total.view(TAX).reshape(total.shape[:2])
 
     def _empty_holdings(self) -> NDArray[Any]:
@@ -206,31 +247,12 @@ class TradingContext:
         holdings["board"] = self.board
         holdings[["upper", "lower", "volume_cap"]] = np.nan, np.nan, np.inf
         for name in ("lot", "min_order", "min_fee", "tick", "shorts", "t_plus_one"):
-            holdings[name] = self._by_symbol(name)
-        if self.account.fractional:
-            holdings["lot"] = 0
+            holdings[name] = self._setting(name)
+        holdings["lot"][self._setting("fractional")] = 0
         return holdings
 
-    def _by_symbol(self, name: str) -> NDArray[Any]:
+    def _setting(self, name: str) -> NDArray[Any]:
         """A setting for each symbol: the account's if it has one, or else that of its rules."""
         chosen = getattr(self.account, name, None)
         values = [getattr(rules, name) if chosen is None else chosen for rules in self.boards]
         return np.array(values)[self.board]
-
-
-@njit(cache=True, nogil=True, error_model="numpy")
-def _mean_earlier_volume(volume: Floats, traded: Bools) -> Floats:
-    """The mean of each symbol's last 20 volumes before each bar; infinite if it has had none."""
-    rows, symbols = volume.shape
-    mean = np.empty((rows, symbols))
-    recent = np.zeros((_VOLUME_BARS + 2, symbols))
-    total, seen = recent[-2], recent[-1]
-    for row in range(rows):
-        for symbol in range(symbols):
-            count = int(seen[symbol])
-            mean[row, symbol] = total[symbol] / min(count, _VOLUME_BARS) if count else np.inf
-            if traded[row, symbol] and volume[row, symbol] > 0:
-                total[symbol] += volume[row, symbol] - recent[count % _VOLUME_BARS, symbol]
-                recent[count % _VOLUME_BARS, symbol] = volume[row, symbol]
-                seen[symbol] += 1
-    return mean

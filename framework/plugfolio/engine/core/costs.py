@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from plugfolio.arrays import Floats
 from plugfolio.engine.core.context import TradingContext
 
@@ -16,7 +18,9 @@ class Costs(NamedTuple):
 
 def costs_on(context: TradingContext, row: int) -> Costs:
     account, tax = context.account, context.bars.taxes[row, context.board]
-    both = account.slippage_bps / 1e4 + tax["per_share"] / context.bars.close[row]
+    both = account.slippage_bps / 1e4 + tax["per_share"] / context.at(
+        "close", row, np.arange(len(tax))
+    )
     return Costs(
         buy=account.commission("buy") + tax["buy"] + both,
         sell=account.commission("sell") + tax["sell"] + both,

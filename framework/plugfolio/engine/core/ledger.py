@@ -33,6 +33,8 @@ WORDING = {
     Reason.DELISTED: "delisted",
     Reason.NO_PRICE: "no price",
     Reason.RUIN: "ruin",
+    Reason.PAID_OUT: "delisted",
+    Reason.REOPENED: "reopened",
 }
 _WORDS = pd.Index([WORDING[reason] for reason in Reason])
 
@@ -46,7 +48,6 @@ class Ledger:
 
     def __init__(self, context: TradingContext, record: bool = True) -> None:
         self.context, self.bars, self.state = context, context.bars, context.new_state(record)
-        self.exchange, self.book = self.bars, self.state
         self._account = self.state.account[0]
         self._shares = self.state.holdings["shares"]
         self._record, self._own_orders = record, False
@@ -70,7 +71,7 @@ class Ledger:
     def weights(self) -> Floats:
         """Each symbol's share of equity at the last close."""
         held, weights = np.flatnonzero(self._shares), np.zeros(len(self._shares))
-        values = self._shares[held] * self.bars.close[self._account["row"], held]
+        values = self._shares[held] * self.context.at("close", self._account["row"], held)
         weights[held] = values / self.equity
         return weights
 
@@ -79,12 +80,12 @@ class Ledger:
         row, market = self.context.start, self.context.market
         fills = []
         for place, (symbol, name) in enumerate(zip(market.positions(shares), shares, strict=True)):
-            price = float(self.bars.close[row, symbol])
+            price = float(self.context.at("close", row, symbol))
             if np.isnan(price):
                 raise InputError(f"{name} is held, but it has no price to value it at.")
             holding = self.state.holdings[symbol]
             holding["shares"], holding["cost"], holding["watched"] = shares[name], price, True
-            holding["factor"] = self.bars.factor[row, symbol]
+            holding["factor"] = self.context.at("factor", row, symbol)
             # The bar is over, so no exit can be reached in it.
             holding["closed"] = Reason.HALTED
             self.state.watched[place] = symbol
@@ -114,6 +115,10 @@ class Ledger:
         accounting.fill(self.bars, self.state, row, symbol, shares, price, room)
         return Fill._make(self.state.log.item(logged))
 
+    def deposit(self, amount: float) -> None:
+        """Add cash, or take it out, between a bar's open and its close."""
+        self._account["cash"] += amount
+
     def close(self, row: int) -> list[Fill]:
         logged = self._make_room()
         accounting.close_bar(self.bars, self.state, row)
@@ -141,6 +146,7 @@ class Ledger:
             next_orders=self._next_orders(orders),
             periods_per_year=context.periods_per_year,
             notes=(*context.notes, *notes, *self._warnings(entries, holdings, equity)),
+            details=context.details,
             strategy=strategy,
             schedule=None if self._own_orders or not self._followed else joined(self._followed),
         )
@@ -179,12 +185,14 @@ class Ledger:
             **{name: entries[name] for name in ("shares", "price", "fee")},
             status=pd.Index(["filled", "cut", "refused"]).take(status),
             reason=_WORDS.take(reason),
+            wanted=entries["wanted"],
+            slippage=entries["slippage"],
         )
 
     def _holdings(self) -> pd.DataFrame:
         positions = np.concatenate(self._positions)
         rows, symbols, shares = positions["row"], positions["symbol"], positions["shares"]
-        value = shares * self.bars.close[rows, symbols]
+        value = shares * self.context.at("close", rows, symbols)
         return self._table(rows, symbols, shares=shares, value=value)
 
     def _settlements(self, entries: NDArray[Any]) -> pd.DataFrame:
@@ -208,7 +216,7 @@ class Ledger:
         orders = np.array(
             [accounting.orderable(holdings[symbol], asked[symbol]) for symbol in symbols]
         )
-        held, price = self._shares[symbols], self.bars.close[-1, symbols]
+        held, price = self._shares[symbols], self.context.at("close", self._account["row"], symbols)
         return pd.DataFrame(
             {
                 "symbol": pd.Index(self.context.market.symbols).take(symbols),
@@ -241,6 +249,11 @@ class Ledger:
                 "Use more cash, fewer holdings or larger orders."
             )
         return notes
+
+
+def equity_of(context: TradingContext, schedule: Schedule) -> Floats:
+    """The curve of rebalances that may have been decided in another account."""
+    return simulate(Ledger(context, record=False), [schedule]).curve
 
 
 def simulate(ledger: Ledger, schedules: Iterable[Schedule]) -> Ledger:

@@ -14,7 +14,8 @@ class BacktestData:
 
     equity: pd.Series
     cash: pd.Series
-    # date, symbol, shares, price, fee, status ("filled", "cut" or "refused"), reason
+    # date, symbol, shares, price, fee, status ("filled", "cut" or "refused"), reason,
+    # wanted (the signed shares ordered), slippage (the money lost to slippage and impact)
     orders: pd.DataFrame
     # date, symbol, shares, value: every open position at every close
     holdings: pd.DataFrame
@@ -29,3 +30,5 @@ class BacktestData:
     strategy: Any = None
     # Its rebalances, to trade again on other terms. None without any, or with orders of its own.
     schedule: Schedule | None = None
+    # How it was traded, in sentences that call for no action.
+    details: tuple[str, ...] = ()

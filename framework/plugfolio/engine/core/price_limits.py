@@ -11,6 +11,8 @@ from plugfolio.engine.core.rules import Rules
 # Prices that were adjusted before they reached us have lost the exchange's rounding. A move
 # this close to the band counts as locked: it is half a cent on a stock priced under 2.
 _UNROUNDED_MARGIN = 0.003
+# A price that lies exactly between two ticks may come out this many ticks below.
+_HALF_ERROR = 1e-7
 _ROWS_AT_ONCE = 128
 
 
@@ -21,9 +23,9 @@ def rows_from(dates: pd.DatetimeIndex, since: object) -> slice:
 
 
 def price_limits(
-    market: Market, close: Floats, factor: Floats, boards: list[Rules], board: Ints, start: int
+    market: Market, close: Floats, factor: Floats, boards: list[Rules], board: Ints
 ) -> tuple[Floats, Floats]:
-    """The highest and lowest raw price allowed on each bar after `start`; NaN for no limit.
+    """The highest and lowest raw price allowed on each bar; NaN for no limit.
 
     `close` and `factor` are carried through halts. Limits that the data gives win.
     """
@@ -38,7 +40,11 @@ def price_limits(
     listed = np.where(first_day > 0, first_day, -np.inf)
     opening = market.array("raw_open" if market.has("open") else "raw_close")
 
-    for first in range(max(start + 1, int((yesterday < 0).sum())), len(market), _ROWS_AT_ONCE):
+    # Adjusted prices that were rounded again look raw. Raw ones never close above their limit.
+    restated = not market.true_levels
+    doubted = not (restated or market.has("pre_close"))
+
+    for first in range(int((yesterday < 0).sum()), len(market), _ROWS_AT_ONCE):
         rows = slice(first, first + _ROWS_AT_ONCE)
         last = close[yesterday[rows]]
         reference = last * factor[yesterday[rows]] / factor[rows]
@@ -49,17 +55,28 @@ def price_limits(
         ordinary, special, free_days = bands[:, rows][:, :, board]
         band = np.where(_special_treatment(market, rows), special, ordinary)
         band[day_number[rows, None] - listed < free_days] = np.nan
-        exact = _on_grid(last, tick) & _on_grid(opening[rows], tick)
-        for limit, side in ((upper, 1), (lower, -1)):
-            rounded = np.floor(np.round(reference / tick) * (1 + side * band) + 0.5 + 1e-7) * tick
-            limit[rows] = np.where(
-                exact, rounded, reference * (1 + side * (band - _UNROUNDED_MARGIN))
-            )
+        rounded = [_rounded(reference, side * band, tick) for side in (1, -1)]
+        on_grid = _on_grid(last, tick) & _on_grid(opening[rows], tick)
+        margin = _UNROUNDED_MARGIN + np.where(on_grid, tick / reference, 0)
+        suspect = np.full((len(last), 1), restated)
+        if doubted:
+            beyond = on_grid & (close[rows] > rounded[0] + tick / 2) & (factor[rows] == 1)
+            beyond &= close[rows] < reference * (1 + band + margin)
+            suspect[1:, 0] |= np.logical_or.accumulate(beyond.any(axis=1))[:-1]
+            restated |= bool(beyond.any())
+        for limit, side, exact in ((upper, 1, rounded[0]), (lower, -1, rounded[1])):
+            near = reference * (1 + side * np.maximum(band - margin, band / 2))
+            limit[rows] = np.where(on_grid & ~suspect, exact, near)
 
     for limit, name in ((upper, "limit_up"), (lower, "limit_down")):
         if market.has(name):
             np.copyto(limit, market.array(name), where=market.array(name) > 0)
     return upper, lower
+
+
+def _rounded(reference: Floats, move: Floats, tick: Floats) -> Floats:
+    """The exchange's own limit: half up, to the tick."""
+    return np.floor(np.round(reference / tick) * (1 + move) + 0.5 + _HALF_ERROR) * tick
 
 
 def _bands(dates: pd.DatetimeIndex, rules: Rules) -> Floats:

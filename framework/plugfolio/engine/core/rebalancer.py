@@ -12,6 +12,7 @@ from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
 from plugfolio.engine.core.allocator import Allocator, DecisionDay, TableAllocator
 from plugfolio.engine.core.ledger import Ledger
+from plugfolio.engine.core.periods import Period, due_rows
 from plugfolio.engine.core.schedule import NO_LIMIT, NO_REBALANCE, Schedule, Terms
 from plugfolio.engine.core.state import fixed
 from plugfolio.errors import InputError
@@ -25,7 +26,7 @@ _TABLE_CELLS = 1_000_000
 class RebalanceSettings(BaseModel):
     """The parameters that every signal strategy has."""
 
-    every: Annotated[int, Field(gt=0, le=1_000_000_000)] = 1
+    every: Annotated[int, Field(gt=0, le=1_000_000_000)] | Period = 1
     invested: Annotated[float, Field(gt=0, le=10)] = 1.0
     stop_loss: Annotated[float, Field(gt=0, lt=1)] | None = None
     take_profit: PositiveFloat | None = None
@@ -53,7 +54,7 @@ class Rebalancer:
             raise InputError(f"{name} needs scores. Give it a forecaster or signals.")
         self._signals = signals or Signals(np.zeros(market.shape, np.float32), market.eligible)
         self._name, self._allocator, self._settings = name, allocator, settings
-        self._ledger, self._market = ledger, market
+        self._ledger, self._market, self._columns = ledger, market, np.arange(market.shape[1])
         scores, swaps = self._signals.scores, allocator.swaps()
         self._blank = NO_REBALANCE._replace(
             scores=fixed(scores, np.float32 if scores.dtype == np.float32 else float),
@@ -65,9 +66,11 @@ class Rebalancer:
                 float(settings.take_profit or inf),
                 (settings.volatility_target or inf) / sqrt(context.periods_per_year),
                 settings.volatility_bars,
+                bool(allocator.sized),
             ),
         )
-        self._due = np.arange(max(context.start, ready), len(market), settings.every)
+        self.first, self.every = max(context.start, ready), settings.every
+        self._due = due_rows(market.dates, self.first, self.every)
         self.rows, (eligible, self._scored) = self._decision_days()
         self._slots = np.array(allocator.slots(eligible), dtype=np.int64)
 
@@ -83,16 +86,19 @@ class Rebalancer:
         A table could read down its columns, into later days. So a few of its days are made alone
         too, and if one differs, all are.
         """
-        assert isinstance(self._allocator, TableAllocator)
         size = max(_TABLE_CELLS // len(self._market.symbols), 1)
         for first in range(0, len(self.rows), size):
             turns = slice(first, first + size)
-            table = self._allocator.weight_table(self._scores(turns), self._slots[turns])
-            table = self._checked(table, turns)
+            columns, table = self._table(turns)
             probes = {len(table) * part // _PROBES for part in range(_PROBES)}
-            if any((self._weights(first + day) != table[day]).any() for day in probes):
-                table = np.vstack([self._weights(first + day) for day in range(len(table))])
-            yield self._schedule(first, table)
+            if all(
+                np.array_equal(self._weights(first + day)[0, columns], table[day]) for day in probes
+            ):
+                schedule = self._schedule(first, table)
+                yield schedule._replace(symbols=self._columns[columns][schedule.symbols])
+            else:
+                days = range(first, first + len(table))
+                yield from (self._schedule(turn, self._weights(turn)) for turn in days)
 
     def on_close(self, row: int) -> None:
         """Rebalance if this row, which a broker has just closed, is a day for it."""
@@ -133,11 +139,24 @@ class Rebalancer:
         rows = days[np.unique(due.searchsorted(days, side="right"), return_index=True)[1]]
         return rows, counts[:, rows - due[0]]
 
-    def _scores(self, turns: slice) -> Floats:
+    def _scores(self, turns: slice, columns: slice | Ints = slice(None)) -> Floats:
         rows = self.rows[turns]
-        scores = self._blank.scores[rows].astype(float, copy=False)
-        np.putmask(scores, ~self._blank.eligible[rows], np.nan)
+        scores = np.ascontiguousarray(self._blank.scores[rows][:, columns], float)
+        np.putmask(scores, ~self._blank.eligible[rows][:, columns], np.nan)
         return sealed(scores)
+
+    def _table(self, turns: slice) -> tuple[slice | Ints, Floats]:
+        """Columns and their weights. A packed market leaves out those that are never eligible."""
+        assert isinstance(self._allocator, TableAllocator)
+        columns: slice | Ints = slice(None)
+        if (
+            self._market.packed
+            and (some := self._blank.eligible[self.rows[turns]].any(axis=0)).any()
+        ):
+            columns = np.flatnonzero(some)
+        scores = self._scores(turns, columns)
+        table = self._allocator.weight_table(scores, self._slots[turns])
+        return columns, self._checked(table, turns, scores.shape[1])
 
     def _weights(self, turn: int) -> Floats:
         """One day's weights, as a table of one row."""
@@ -147,7 +166,7 @@ class Rebalancer:
             DecisionDay(int(self.rows[turn]), self._scores(turns)[0], slots, *known)
         )
         if isinstance(answer, np.ndarray):
-            return self._checked(answer[None], turns)
+            return self._checked(answer[None], turns, len(self._columns))
         if not hasattr(answer, "items"):
             raise InputError(
                 f"{self._name} returned {type(answer).__name__} as its weights. "
@@ -155,11 +174,11 @@ class Rebalancer:
             )
         chosen, weights = dict(answer.items()), np.zeros((1, len(self._market.symbols)))
         weights[0, self._market.positions(chosen)] = list(chosen.values())
-        return self._checked(weights, turns)
+        return self._checked(weights, turns, len(self._columns))
 
-    def _checked(self, weights: Floats, turns: slice) -> Floats:
+    def _checked(self, weights: Floats, turns: slice, width: int) -> Floats:
         rows = self.rows[turns]
-        if np.shape(weights) != (len(rows), len(self._market.symbols)):
+        if np.shape(weights) != (len(rows), width):
             raise InputError(f"{self._name}'s weights must have the scores' shape.")
         if not np.isfinite(totals := weights.sum(axis=1)).all():
             day = self._market.dates[rows[~np.isfinite(totals)][0]].date()

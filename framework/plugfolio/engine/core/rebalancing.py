@@ -2,10 +2,13 @@
 
 from math import inf, isnan, nan, sqrt
 
-from plugfolio.engine.core.accounting import orderable, watch, whole_lots
+from plugfolio.engine.core.accounting import cell, orderable, watch, whole_lots
 from plugfolio.engine.core.compiled import inner
 from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.core.state import AccountState, BarArrays
+
+# A holding that went to a weight and back to shares differs by less than this fraction.
+_WEIGHT_ERROR = 1e-9
 
 
 @inner
@@ -52,7 +55,7 @@ def _fit_side(
             continue
         if bars.closed[row, symbol]:
             taken += 1
-            most -= abs(holding.shares) * bars.close[row, symbol] / account.equity
+            most -= abs(holding.shares) * bars.close[cell(bars, row, symbol)] / account.equity
             holding.stays = replace < inf
         elif leaving < replace:
             leaving += 1
@@ -85,9 +88,9 @@ def _past_volatility(bars: BarArrays, state: AccountState, span: int) -> float:
     for past in range(account.row - span + 1, account.row + 1):
         gain = 0.0
         for symbol in state.watched[: account.watching]:
-            before = bars.close[past - 1, symbol] * bars.factor[past - 1, symbol]
+            last, now = cell(bars, past - 1, symbol), cell(bars, past, symbol)
+            before, after = bars.close[last] * bars.factor[last], bars.close[now] * bars.factor[now]
             if before > 0:
-                after = bars.close[past, symbol] * bars.factor[past, symbol]
                 gain += state.holdings[symbol].weight * (after / before - 1)
         total += gain
         squares += gain * gain
@@ -102,8 +105,8 @@ def _take_weights(bars: BarArrays, state: AccountState, schedule: Schedule, turn
         state.holdings[symbol].weight = 0.0
     for place in range(schedule.starts[turn], schedule.starts[turn + 1]):
         symbol = schedule.symbols[place]
-        if bars.close[row, symbol] > 0:
-            watch(state, symbol, bars.factor[row, symbol])
+        if bars.close[cell(bars, row, symbol)] > 0:
+            watch(state, symbol, bars.factor[cell(bars, row, symbol)])
         state.holdings[symbol].weight = schedule.weights[place]
     for symbol in state.watched[: account.watching]:
         holding = state.holdings[symbol]
@@ -132,7 +135,7 @@ def rebalance(bars: BarArrays, state: AccountState, schedule: Schedule, turn: in
         shorts += max(-state.holdings[symbol].weight, 0.0)
     _sort_by_rank(state)
     for side, wanted in ((1.0, longs), (-1.0, shorts)):
-        if wanted:
+        if wanted and not terms.sized:
             most = wanted * max(1.0, terms.invested / (longs + shorts))
             _fit_side(bars, state, side, schedule.slots[turn], terms.replace, wanted, most)
 
@@ -143,9 +146,13 @@ def rebalance(bars: BarArrays, state: AccountState, schedule: Schedule, turn: in
         holding = state.holdings[symbol]
         if holding.exit:
             continue
-        exact = holding.weight * stake / bars.close[row, symbol]
+        exact = holding.weight * stake / bars.close[cell(bars, row, symbol)]
         target = whole_lots(abs(exact), holding.lot, holding.min_order)
-        if holding.stays:
+        if terms.sized:
+            change = exact - holding.shares
+            unchanged = abs(change) <= _WEIGHT_ERROR * abs(exact)
+            holding.order = 0.0 if unchanged else orderable(holding, change)
+        elif holding.stays:
             holding.order = 0.0
         elif target == 0 and holding.shares == 0:
             # Too small to buy: order it all the same, so that the refusal is on record.

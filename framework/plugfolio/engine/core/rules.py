@@ -1,12 +1,17 @@
 """`Rules`: what an exchange allows and charges, as dated data. A-shares are built in."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from datetime import date
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
+from plugfolio.arrays import Ints
+from plugfolio.data.instruments import Instrument, instruments
+from plugfolio.data.market import Market
 from plugfolio.data.symbols import match_key
+from plugfolio.errors import InputError, listed
 
 
 class SettingsTable(BaseModel):
@@ -43,6 +48,7 @@ class Rules(SettingsTable):
     symbols: str = ""
     lot: int = Field(default=1, gt=0)
     min_order: int = Field(default=1, gt=0)
+    fractional: bool = False
     tick: float = Field(default=0.01, gt=0)
     t_plus_one: bool = False
     shorts: bool = True
@@ -119,17 +125,61 @@ _STAR = _board(
 _BEIJING = _board(
     _SHENZHEN, r"\d{6}\.BJ$", lot=1, min_order=100, limits=(PriceLimit(band=0.3, free_days=1),)
 )
-_A_SHARES = (_SHANGHAI, _SHENZHEN, _CHINEXT, _STAR, _BEIJING)
-PLAIN = Rules(name="plain")
-NAMED = {"auto": _A_SHARES, "cn": (*_A_SHARES, _board(_SHANGHAI, "")), "plain": ()}
+# Funds pay no taxes. Those in bonds, gold, money or foreign stocks can be sold on the same day.
+_FUND = _board(_SHANGHAI, "", name="cn-fund", tick=0.001, taxes=(), limits=(PriceLimit(band=0.1),))
+_B_SHARE = _board(
+    _SHANGHAI, "", name="cn-b-share", taxes=tuple(t for t in _CN_TAXES if t.name == "stamp duty")
+)
+# For each kind of instrument, the first board whose `symbols` matches its code.
+_BY_KIND = {
+    "cn-stock": (_SHANGHAI, _SHENZHEN, _CHINEXT, _STAR, _BEIJING),
+    "cn-fund": (
+        _board(_FUND, r"51[138]", t_plus_one=False),
+        _board(_FUND, r"58[89]", limits=(PriceLimit(band=0.2),)),
+        _FUND,
+    ),
+    "cn-b-share": (_board(_B_SHARE, r"\d+\.SH", tick=0.001), _B_SHARE),
+    "cn-index": (Rules(name="cn-index", fractional=True, trading_days=243),),
+}
+_COIN = Rules(name="coin", fractional=True)
+_PLAIN = Rules(name="plain")
+_LIKE_SHANGHAI = _board(_SHANGHAI, "")
+NAMED = ("auto", "cn", "plain")
 
 
-def assign(boards: Sequence[Rules], symbols: Sequence[str]) -> tuple[list[Rules], list[int]]:
-    """The rules in use, and each symbol's position among them: its first match, or else plain."""
-    options = [*boards, PLAIN]
-    matches = [
-        next(place for place, rules in enumerate(options) if re.match(rules.symbols, key))
-        for key in map(match_key, symbols)
-    ]
-    used = sorted(set(matches))
-    return [options[place] for place in used], [used.index(place) for place in matches]
+def assign(rules: str | tuple[Rules, ...], market: Market) -> tuple[list[Rules], Ints]:
+    """The rules in use, and each symbol's position among them."""
+    found = instruments(replace(market, region="cn") if rules == "cn" else market)
+    _check_currencies(market, found)
+    unsure = [name for name, it in zip(market.symbols, found, strict=True) if it.kind == "unsure"]
+    if unsure and rules == "auto":
+        raise InputError(
+            f"{listed(unsure)} could be A-shares, but nothing else in the data says so. "
+            'Set rules = "cn" in the account if they are, and rules = "plain" if not.'
+        )
+    chosen = [_rules_for(rules, *pair) for pair in zip(market.symbols, found, strict=True)]
+    used = {id(board): board for board in chosen}
+    places = {key: place for place, key in enumerate(used)}
+    return list(used.values()), np.array([places[id(board)] for board in chosen], np.int64)
+
+
+def _rules_for(rules: str | tuple[Rules, ...], symbol: str, instrument: Instrument) -> Rules:
+    otherwise = _COIN if instrument.kind == "coin" else _PLAIN
+    if rules == "plain":
+        return otherwise
+    if isinstance(rules, str):
+        boards, key = _BY_KIND.get(instrument.kind, ()), instrument.code
+    else:
+        boards, key = rules, match_key(symbol)
+    matches = (board for board in boards if re.match(board.symbols, key))
+    return next(matches, _LIKE_SHANGHAI if rules == "cn" else otherwise)
+
+
+def _check_currencies(market: Market, found: list[Instrument]) -> None:
+    example = {it.currency: name for name, it in zip(market.symbols, found, strict=True)}
+    priced = [f"{name} in {currency}" for currency, name in example.items() if currency]
+    if len(priced) > 1:
+        raise InputError(
+            f"One account cannot add up two currencies, and the prices have {listed(priced)}. "
+            "Keep one currency's `symbols`, or convert the prices and set `currency`."
+        )

@@ -23,6 +23,8 @@ class Terms(NamedTuple):
     # The most deviation per bar that the weights may have had over `volatility_bars`.
     volatility: float = inf
     volatility_bars: int = 0
+    # The weights already allow for lots and halts, so the difference is traded as it is.
+    sized: bool = False
 
 
 class Schedule(NamedTuple):

@@ -10,7 +10,7 @@ from plugfolio.arrays import Floats, Ints, sealed
 # One element of a structured array; compiled code reads its fields as attributes.
 Record = Any
 # For one symbol, apart from a strategy's own orders: a rebalance, an exit and settlements.
-MOST_FILLS_A_BAR = 4
+MOST_FILLS_A_BAR = 5
 
 
 def fixed(array: NDArray[Any], dtype: Any = float) -> NDArray[Any]:
@@ -26,22 +26,25 @@ def _layout(floats: str, whole: str = "", flags: str = "") -> np.dtype[Any]:
 # `order` is the standing order and `exit` its reason if a stop made it; `cost` is the mean entry
 # price; `locked` was bought today under T+1; `traded` counts against this bar's volume cap;
 # `closing` is the value that an order waiting at this open will close, left out of `gross`.
+# `suspended` shares were settled for want of a price, for the cash `advance`.
 # `weight`, `rank` and `stays` are the working notes of a rebalance.
 # The fields from `open` on, and `closed`, are copied from the `BarArrays` for the current bar.
 HOLDING = _layout(
-    "shares order factor cost locked traded closing weight rank lot min_order min_fee tick "
-    "open upper lower volume_cap buy_tax sell_tax share_tax",
+    "shares order factor cost locked traded closing suspended advance weight rank "
+    "lot min_order min_fee tick open upper lower volume_cap impact buy_tax sell_tax share_tax",
     "board exit closed",
     "watched stays shorts t_plus_one",
 )
 # `row` is the last bar closed. `watching`, `logged` and `listed` count the entries in use.
 ACCOUNT = _layout(
-    "cash equity gross borrowed buy_rate sell_rate flat_fee slippage borrow_rate max_gross "
-    "recovery stop_loss take_profit",
+    "cash equity gross borrowed buy_rate sell_rate flat_fee slippage impact volume_share "
+    "borrow_rate max_gross recovery stop_loss take_profit",
     "start row watching logged listed",
-    "fractional recording",
+    "recording",
 )
-FILL = _layout("shares price fee held", "row symbol reason")
+FILL = np.dtype(
+    _layout("shares price fee held", "row symbol reason").descr + _layout("wanted slippage").descr
+)
 POSITION = _layout("shares", "row symbol")
 TAX = _layout("buy sell per_share")
 
@@ -55,12 +58,16 @@ class BarArrays(NamedTuple):
     # These two keep their last traded value through a halt.
     close: Floats
     factor: Floats
-    # 0 where a symbol can be traded, and else the `Reason` why not.
-    closed: Ints
-    # These three are empty where there is no such rule.
+    # These four are empty where there is no such rule. The last two apply to the next bar.
     upper: Floats
     lower: Floats
-    volume_cap: Floats
+    usual_volume: Floats
+    impact: Floats
+    # Empty, unless the arrays above are packed into one row. Then it has each symbol's origin and
+    # first and last row, and a cell lies at origin + row, with the row held between those two.
+    spans: Ints
+    # 0 where a symbol can be traded, and else the `Reason` why not.
+    closed: Ints
     # (dates, boards) of TAX, and (dates,) of calendar days.
     taxes: NDArray[Any]
     day: Ints
@@ -92,3 +99,6 @@ class Fill(NamedTuple):
     row: int
     symbol: int
     reason: int
+    # The signed shares that were ordered, and the money lost to slippage and impact.
+    wanted: float = 0.0
+    slippage: float = 0.0
