@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import plugfolio
-from plugfolio_plugins.baselines import Momentum, NoChange
+from plugfolio_plugins.baselines import Momentum, NoChange, TrainingMean
 
 
 @pytest.fixture(scope="module")
@@ -25,3 +25,21 @@ def test_momentum_refuses_settings_that_would_look_ahead_or_mean_nothing(bad):
 
 def test_no_change_forecasts_zero(panel):
     np.testing.assert_array_equal(NoChange().forecast(panel, 150), np.zeros((50, 12)))
+
+
+def test_momentum_needs_only_its_lookback_even_inside_a_halt(panel):
+    momentum, market = Momentum(3, 1), panel.market
+    whole = momentum.forecast(panel, 0)
+    for start in range(4, 200):
+        window = plugfolio.Panel.of(market.window(start - momentum.lookback, start + 1))
+        np.testing.assert_array_equal(momentum.forecast(window, momentum.lookback)[0], whole[start])
+
+
+@pytest.mark.parametrize(("half_life", "mean"), [(None, 0.025), (1, 0.03)])
+def test_the_training_mean_is_each_symbols_own(half_life, mean):
+    panel = plugfolio.Panel.of(plugfolio.simulate(3, 40))
+    labels = np.array([[0.01, np.nan, np.nan], [0.04, -0.02, np.nan], [np.nan] * 3])
+    model = TrainingMean()
+    model.fit(panel.cut(3), plugfolio.Target(labels, half_life=half_life))
+
+    np.testing.assert_allclose(model.forecast(panel, 38), [[mean, -0.02, np.nan]] * 2)

@@ -62,3 +62,15 @@ def test_the_tables_forecast_what_lightgbm_does_to_the_bit(seed):
     x = np.vstack([x, rng.choice(odd[~(np.abs(odd) < 1e-30) | (odd == 0)], (2000, 5))], dtype="f4")
 
     np.testing.assert_array_equal(tables.predict(x), booster.predict(x, num_threads=1))
+
+
+def test_validation_stops_early_on_noise_and_goes_on_with_a_signal():
+    panel, noise = random_panel()
+    counts = []
+    for labels in (noise, panel.x[..., 0] + noise):
+        model = BoostedTrees(trees=300, penalty=100, leaves=8)
+        model.fit(panel, plugfolio.Target(labels, validation=0.2))
+        counts.append(model.booster_.num_trees())
+
+    assert counts[0] < 15 and 30 < counts[1] < 300
+    assert f"chose {counts[1]} of 300" in model.explain()["Early stopping"]

@@ -97,3 +97,16 @@ def test_a_huge_window_is_sampled_and_forecasts_come_in_parts_unchanged(monkeypa
 def test_a_bad_setting_is_refused_by_name(model, setting, value):
     with pytest.raises(plugfolio.InputError, match=setting):
         model(**{setting: value})
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_with_a_half_life_it_follows_an_effect_that_has_turned(model):
+    panel, noise = random_panel(days=400)
+    labels = panel.x[..., 0] * np.where(np.arange(400) < 300, 1, -1)[:, None] + noise
+    skills = []
+    for half_life in (None, 30):
+        forecaster = model(networks=1) if model is Ensemble else model()
+        forecaster.fit(panel, plugfolio.Target(labels, half_life=half_life))
+        skills.append(correlation(forecaster.forecast(panel, 300), -panel.x[300:, :, 0]))
+
+    assert skills[0] < -0.7 and skills[1] > 0.7
