@@ -50,7 +50,7 @@ class Recurrent(RecurrentSettings):
         if not panel.names:
             raise plugfolio.InputError('This model needs features. Set features = ["technical"].')
         cells = panel.informed(target.known)
-        training, validation = self._split(np.nonzero(cells)[0], target.horizon)
+        training, validation = self._split(np.nonzero(cells)[0], target)
         self.scaler_ = Scaler.fit(panel.table(cells))
         sequences = Sequences.of(panel, cells, self.steps, self.scaler_)
         labels = self._labels(target, cells, training)
@@ -82,12 +82,14 @@ class Recurrent(RecurrentSettings):
             exhibits[f"{title} by epoch"] = lines(table, "Epoch", title, "lines+markers")
         return exhibits
 
-    def _split(self, dates: plugfolio.Ints, horizon: int) -> tuple[plugfolio.Ints, plugfolio.Ints]:
+    def _split(
+        self, dates: plugfolio.Ints, target: plugfolio.Target
+    ) -> tuple[plugfolio.Ints, plugfolio.Ints]:
         """The sequences to train on and to validate on, with no overlap between their labels."""
         training, validation = np.arange(len(dates)), np.arange(0)
         distinct = np.unique(dates)
-        if held := int(self.validation * len(distinct)):
-            training = np.flatnonzero(dates + horizon < distinct[-held])
+        if held := int((target.validation or self.validation) * len(distinct)):
+            training = np.flatnonzero(dates + target.horizon < distinct[-held])
             validation = np.flatnonzero(dates >= distinct[-held])
         if len(training) < _FEWEST_ROWS:
             raise plugfolio.Abstain(f"fewer than {_FEWEST_ROWS} rows to train the network on")
