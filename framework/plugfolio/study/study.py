@@ -76,14 +76,24 @@ class Study(StudyInputs):
         return audit(resolve(self), run_options(jobs, cache=False, thorough=True), progress)
 
     def orders(
-        self, model: str | None = None, *, holdings: Any = None, cash: float | None = None
+        self,
+        model: str | None = None,
+        *,
+        holdings: Any = None,
+        cash: float | None = None,
+        allocate: Mapping[str, float] | None = None,
+        now: bool = False,
+        confirm: str | None = None,
     ) -> pd.DataFrame:
-        """Targets and orders for the open after the last bar.
+        """Orders for the next open: name, symbol, weight, held, shares, price and when `priced`.
 
         They start from the backtest's own account, or from `holdings` (a file or table of symbol
-        and shares) and `cash`.
+        and shares) and `cash`, which `allocate` shares among models. They keep to the tested
+        schedule unless `now`. `confirm` is the date of a last day that only looks partial.
+        The table's `attrs` hold `notes` and each model's `next_rebalance`.
         """
-        return orders(resolve(self), model, holdings, cash)
+        account = {"holdings": holdings, "cash": cash, "allocate": allocate}
+        return orders(resolve(self), model, **account, now=now, confirm=confirm)
 
     def sweep(
         self,
