@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PEERS := $(patsubst benchmarks/requirements-%.txt,%,$(wildcard benchmarks/requirements-*.txt))
 
-.PHONY: demo test lint benchmarks
+.PHONY: demo test lint floors benchmarks
 
 demo: .venv/.installed
 	$(BIN)/plugfolio demo --out out/demo
@@ -16,8 +17,12 @@ lint: .venv/.installed-for-tests
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
+# The main job on the oldest version of each dependency that pyproject.toml allows.
+floors: .venv-floors/.installed
+	NUMBA_CACHE_DIR=.venv-floors/numba .venv-floors/bin/pytest tests/test_main_job.py
+
 # The two variables pin OpenBLAS to slower code on some machines.
-benchmarks: .venv/.installed-for-tests $(foreach peer,peers statsforecast qlib,.venv-$(peer)/.installed)
+benchmarks: .venv/.installed-for-tests $(PEERS:%=.venv-%/.installed)
 	env -u PYTHONDONTWRITEBYTECODE -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
 		$(BIN)/python -m benchmarks $(ONLY)
 
@@ -32,6 +37,12 @@ $(BIN)/python:
 .venv/.installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[lstm,cluster,test]'
 	touch $@ .venv/.installed
+
+.venv-floors/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv-floors
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)[>=]=\(.*\)",/\1==\2/p' $< > .venv-floors/floors.txt
+	.venv-floors/bin/python -m pip install --quiet --constraint .venv-floors/floors.txt --editable . pytest
+	touch $@
 
 # The peers pin other versions of our libraries, so they live in environments of their own.
 .venv-%/.installed: benchmarks/requirements-%.txt
