@@ -80,7 +80,7 @@ def test_a_partial_last_day_is_refused_until_that_date_is_confirmed(bad_days):
 def test_one_halt_among_many_is_marked_and_not_refused():
     table = prices(symbols="ABCDEFGHIJKL")
     table.iloc[-1, 1] = np.nan
-    orders = study(table, A=1).orders(holdings=holdings(B=100), cash=1000).set_index("symbol")
+    orders = study(table, A=1).orders(holdings=holdings(A=1, B=100), cash=0).set_index("symbol")
     assert orders["priced"].to_dict() == {"A": table.index[-1], "B": table.index[-2]}
 
 
@@ -129,7 +129,7 @@ def test_a_model_that_is_not_due_keeps_its_holdings_and_no_cash_is_overspent():
 def test_netted_orders_are_whole_lots_within_the_account(seed):
     rng = np.random.default_rng(seed)
     table = prices(symbols=["600000.SH", "600001.SH", "000001.SZ"]) * rng.uniform(1, 3, 3)
-    held = dict(zip(table.columns, 100 * rng.integers(1, 50, 3), strict=True))
+    held = dict(zip(table.columns, 100 * rng.integers(50, 500, 3), strict=True))
     allocate = dict(zip(table.columns[:2], rng.dirichlet([3, 3]), strict=True))
 
     made = study(table, **dict.fromkeys(allocate, 1))
@@ -137,7 +137,7 @@ def test_netted_orders_are_whole_lots_within_the_account(seed):
 
     assert (orders["shares"] % 100 == 0).all() and orders["shares"] @ orders["price"] <= 5000
     weights = orders.set_index("symbol")["weight"]
-    assert weights[list(allocate)].tolist() == pytest.approx(list(allocate.values()), abs=0.05)
+    assert weights[list(allocate)].tolist() == pytest.approx(list(allocate.values()), abs=0.01)
 
 
 @pytest.mark.parametrize(
