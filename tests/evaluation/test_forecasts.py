@@ -5,7 +5,7 @@ from scipy import stats
 from sklearn import metrics
 
 import plugfolio
-from plugfolio.evaluation.forecasts import score_forecasts
+from plugfolio.evaluation.forecasts import fixed_ranking, score_forecasts
 
 START = 20
 
@@ -93,3 +93,34 @@ def test_a_silent_model_has_no_coverage():
     found = scored(market, np.full(market.shape, np.nan))
     assert found.figures == {"coverage": 0}
     assert found.notes
+
+
+def test_scoring_a_few_dates_at_a_time_changes_nothing(monkeypatch):
+    market = plugfolio.simulate(16, 120, trend=0.2, events=True)
+    scores = market.array("returns").copy()
+    scores[40:60] = np.nan
+    whole = scored(market, scores, horizon=3)
+    monkeypatch.setattr("plugfolio.data.packed._BLOCK_CELLS", 16 * 7)
+    in_blocks = scored(market, scores, horizon=3)
+
+    assert in_blocks.figures == pytest.approx(whole.figures)
+    pd.testing.assert_frame_equal(in_blocks.tables["ic"], whole.tables["ic"])
+
+
+def test_the_outcome_runs_from_the_price_at_which_orders_fill():
+    market = plugfolio.simulate(10, 60)
+    closes = market.frame("close")
+    signals = plugfolio.Signals.of(market, (closes.shift(-2) / closes.shift(-1) - 1).to_numpy())
+
+    assert score_forecasts(market, signals, START, "close").figures["ic"] == pytest.approx(1)
+    assert score_forecasts(market, signals, START, "open").figures["ic"] < 0.9
+
+
+@pytest.mark.parametrize(("wobble", "noted"), [(0.1, True), (2, False)])
+def test_scores_that_hardly_move_within_a_fold_are_pointed_out(wobble, noted):
+    rng, market = np.random.default_rng(0), plugfolio.simulate(20, 200)
+    by_fold = rng.normal(size=(4, 20)).repeat(50, axis=0)
+    # What all symbols share on a day tells none of them apart.
+    scores = by_fold + wobble * rng.normal(size=market.shape) + 10 * rng.normal(size=(200, 1))
+
+    assert bool(fixed_ranking(plugfolio.Signals.of(market, scores), 0, 50).notes) == noted

@@ -7,6 +7,7 @@ import pytest
 from plugfolio.evaluation.bootstrap import lead_p_values, resample
 from plugfolio.evaluation.metrics import five_metrics
 from plugfolio.evaluation.significance import (
+    Directions,
     Moments,
     diebold_mariano,
     luckiest_sharpe,
@@ -49,7 +50,8 @@ def test_pesaran_timmermann(kind, stocks, horizon):
     for _ in range(500):
         walk, other = (correlated_walk(rng, stocks, horizon) for _ in range(2))
         called, went = SCORES[kind](walk, other) > 0, labels_of(walk, horizon) > 0
-        p_values.append(pesaran_timmermann(called, went, np.ones_like(went), horizon).p_value)
+        directions = Directions.of(called, went, np.ones_like(went))
+        p_values.append(pesaran_timmermann(directions, horizon).p_value)
     # Momentum with overlapping labels errs on the safe side, at about 2%.
     assert (0.01 if kind == "momentum" else 0.025) <= rejected(p_values) <= 0.08
 

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from plugfolio.evaluation.significance import (
+    Directions,
     Moments,
     diebold_mariano,
     luckiest_sharpe,
@@ -78,14 +79,14 @@ def directions():
 
 
 def test_pesaran_timmermann_matches_the_worked_example():
-    assert pesaran_timmermann(*directions()) == pytest.approx((2.872135, 0.002039), abs=1e-6)
+    assert pesaran_timmermann(Directions.of(*directions())) == pytest.approx((2.872135, 0.002039), abs=1e-6)
 
 
 def test_copies_of_one_stock_add_no_evidence():
     copies = (np.tile(part, 50) for part in directions())
-    assert pesaran_timmermann(*copies) == pytest.approx(pesaran_timmermann(*directions()))
+    assert pesaran_timmermann(Directions.of(*copies)) == pytest.approx(pesaran_timmermann(Directions.of(*directions())))
 
 
 def test_calls_of_one_direction_cannot_be_tested():
     _, went, known = directions()
-    assert np.isnan(pesaran_timmermann(known, went, known)).all()
+    assert np.isnan(pesaran_timmermann(Directions.of(known, went, known))).all()

@@ -1,118 +1,167 @@
 """How well a model's scores foretold returns, whatever was traded on them."""
 
 import math
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.market import Market
+from plugfolio.data.packed import row_blocks
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.significance import diebold_mariano, pesaran_timmermann
+from plugfolio.evaluation.significance import Directions, diebold_mariano, pesaran_timmermann
 from plugfolio.features.panel import Target
 from plugfolio.walkforward.signals import Signals
 
-_QUANTILES = 5
+_QUANTILES = range(1, 6)
 # Two points always lie on a line.
 _FEWEST_SYMBOLS = 3
+# Above this share of their variance, scores are mostly a fixed ranking between fits.
+_MOSTLY_FIXED = 0.8
+_FEWEST_BARS_TO_MOVE = 20
 
 
-def score_forecasts(market: Market, signals: Signals, start: int) -> Measures:
-    """Judge the scores from row `start` on against the label that models are trained on."""
-    scores = signals.scores[start:]
-    labels = Target.of(market, signals.horizon, start).values[start:]
-    scored = np.isfinite(scores)
-    known = scored & np.isfinite(labels)
-    found = Measures({"coverage": scored.sum() / max(signals.eligible[start:].sum(), 1)})
-    if not known.any():
+def score_forecasts(market: Market, signals: Signals, start: int, fill: str = "open") -> Measures:
+    """Judge the scores from row `start` on against the return that an order could earn."""
+    daily = daily_scores(market, signals.scores, start, signals.horizon, fill)
+    found = Measures({"coverage": daily["scored"].sum() / max(signals.eligible[start:].sum(), 1)})
+    daily = daily[daily["known"] > 0]
+    if daily.empty:
         return found | Measures(notes=["No forecast has a known outcome, so none is scored."])
-    # Many symbols are never members in the period, and would only slow what follows.
-    ever = known.any(axis=0)
-    known = known.compress(ever, axis=1)
-    scores, labels = (
-        np.where(known, values.compress(ever, axis=1), np.float64("nan"))
-        for values in (scores, labels)
-    )
-    found |= _directions(scores > 0, labels > 0, known, signals.horizon)
-    found |= _orderings(scores, labels, known, market.dates[start:])
+    found |= _directions(daily, signals.horizon) | _orderings(daily)
     if signals.unit == "return":
-        found |= _errors(scores, labels, known, signals.horizon)
+        found |= _errors(daily, signals.horizon)
     return found
 
 
-def _directions(called_up: Bools, went_up: Bools, known: Bools, horizon: int) -> Measures:
-    calls, rises = called_up[known], went_up[known]
-    called, rose, both = calls.mean(), rises.mean(), (calls & rises).mean()
+def daily_scores(
+    market: Market, scores: Floats, start: int, horizon: int, fill: str = "open"
+) -> pd.DataFrame:
+    """For each date from row `start`: its counts, its sums of errors, and its correlations.
+
+    A date's row is known `horizon + 1` bars later.
+    """
+    blocks = []
+    for rows in _blocks(market, start):
+        # On a whole market, most symbols have no score in any one stretch of dates.
+        columns = np.flatnonzero(np.isfinite(scores[rows]).any(axis=0))
+        window = market.window(rows.start, rows.stop + horizon + 1, columns)
+        labels = Target.of(window, horizon, fill=fill).values[: rows.stop - rows.start]
+        blocks.append(pd.DataFrame(_by_date(scores[rows][:, columns], labels)))
+    return pd.concat(blocks).set_axis(market.dates[start:].rename("date"))
+
+
+def by_horizon(
+    market: Market, signals: Signals, start: int, horizons: Iterable[int], fill: str
+) -> Measures:
+    """The table "horizons": the scores' IC and rank IC over each of `horizons`."""
+    means = {
+        horizon: daily_scores(market, signals.scores, start, horizon, fill)[["ic", "rank_ic"]].mean()
+        for horizon in horizons
+    }
+    return Measures(tables={"horizons": pd.DataFrame(means).T.reset_index(names="horizon")})
+
+
+def fixed_ranking(signals: Signals, start: int, refit: int) -> Measures:
+    """A note if the scores that tell symbols apart hardly move from one fit to the next."""
+    fixed = whole = 0.0
+    for first in range(start, len(signals.scores), refit):
+        fold = signals.scores[first : first + refit]
+        fold = pd.DataFrame(fold[:, np.isfinite(fold).sum(axis=0) >= _FEWEST_BARS_TO_MOVE])
+        spread = fold.sub(fold.mean(axis=1), axis=0)
+        fixed += (spread.mean() ** 2 * spread.count()).sum()
+        whole += (spread**2).sum().sum()
+    if not fixed > _MOSTLY_FIXED * whole:
+        return Measures()
+    note = (
+        f"Its scores hardly move within a fold: {fixed / whole:.0%} of their variance is each "
+        "symbol's own average. It holds much the same symbols from one fit to the next, so compare "
+        'it with forecaster = "training-mean".'
+    )
+    return Measures(notes=[note])
+
+
+def _blocks(market: Market, start: int) -> Iterator[slice]:
+    for rows in row_blocks((len(market) - start, len(market.symbols))):
+        yield slice(start + rows.start, start + rows.stop)
+
+
+def _by_date(scores: Floats, labels: Floats) -> dict[str, Any]:
+    scored = np.isfinite(scores)
+    known = scored & np.isfinite(labels)
+    scores, labels = (np.where(known, side, np.float64("nan")) for side in (scores, labels))
+    sums = Directions.of(scores > 0, labels > 0, known)._asdict()
+    for suffix, error in {"": labels - scores, "_no_change": labels}.items():
+        sums[f"mse{suffix}"] = np.nansum(error**2, axis=1)
+        # The error of the price that the forecast implies.
+        sums[f"mape{suffix}"] = np.nansum(np.abs(error) / (1 + labels), axis=1)
+
+    # Correlations and quantiles are left blank where the scores tell no symbols apart.
+    counts = sums["known"]
+    usable = (counts >= _FEWEST_SYMBOLS) & _varies(scores) & _varies(labels)
+    scores[~usable] = labels[~usable] = np.nan
+    ranks = _ranks(scores)
+    with np.errstate(invalid="ignore"):
+        sums["ic"] = _correlations(scores, labels)
+        sums["rank_ic"] = _correlations(ranks, _ranks(labels))
+        fifths = np.floor((ranks - 0.5) / counts[:, None] * len(_QUANTILES)) + 1
+        for quantile in _QUANTILES:
+            inside = fifths == quantile
+            sums[f"q{quantile}"] = labels.sum(axis=1, where=inside) / inside.sum(axis=1)
+    return {"scored": scored.sum(axis=1), **sums}
+
+
+def _directions(daily: pd.DataFrame, horizon: int) -> Measures:
+    by_date = Directions(*(daily[field].to_numpy() for field in Directions._fields))
+    _, called, rose, both = (counts.sum() / by_date.known.sum() for counts in by_date)
     spread = math.sqrt(called * (1 - called) * rose * (1 - rose))
     return Measures(
         {
-            "accuracy": (calls == rises).mean(),
+            "accuracy": 1 - called - rose + 2 * both,
             "base_rate": max(rose, 1 - rose),
             "recall": both / rose if rose else np.nan,
             "mcc": (both - called * rose) / spread if spread else 0.0,
-            "pt_p": pesaran_timmermann(called_up, went_up, known, horizon).p_value,
+            "pt_p": pesaran_timmermann(by_date, horizon).p_value,
         }
     )
 
 
-def _errors(forecasts: Floats, labels: Floats, known: Bools, horizon: int) -> Measures:
-    """Squared errors of the return, and percentage errors of the price that it implies."""
-    dated = known.any(axis=1)
-    saved_loss = np.nanmean((labels**2 - (labels - forecasts) ** 2)[dated], axis=1)
-    actual = labels[known]
-    figures = {"dm_p": diebold_mariano(saved_loss, horizon).p_value}
-    for suffix, error in {"": actual - forecasts[known], "_no_change": actual}.items():
-        figures[f"mse{suffix}"] = float(np.mean(error**2))
-        figures[f"mape{suffix}"] = np.mean(np.abs(error) / (1 + actual))
-    return Measures(figures)
+def _errors(daily: pd.DataFrame, horizon: int) -> Measures:
+    errors = daily[["mse", "mse_no_change", "mape", "mape_no_change"]].sum() / daily["known"].sum()
+    saved_loss = ((daily["mse_no_change"] - daily["mse"]) / daily["known"]).to_numpy()
+    return Measures({**errors.to_dict(), "dm_p": diebold_mariano(saved_loss, horizon).p_value})
 
 
-def _orderings(scores: Floats, labels: Floats, known: Bools, dates: pd.DatetimeIndex) -> Measures:
-    """IC, rank IC and returns by quantile, on the dates when the scores told symbols apart."""
-    counts = known.sum(axis=1)
-    usable = (counts >= _FEWEST_SYMBOLS) & _varies(scores) & _varies(labels)
-    if not usable.any():
+def _orderings(daily: pd.DataFrame) -> Measures:
+    """IC and rank IC, and the mean label in each fifth of the scores. Every date weighs alike."""
+    daily = daily.dropna(subset="rank_ic")
+    if daily.empty:
         reason = f"IC is undefined: no date has {_FEWEST_SYMBOLS} symbols with differing scores."
         return Measures(notes=[reason])
-    scores, labels, counts = scores[usable], labels[usable], counts[usable]
-    ranks = _ranks(scores)
-    daily = pd.DataFrame(
-        {
-            "date": dates[usable],
-            "ic": _correlations(scores, labels),
-            "rank_ic": _correlations(ranks, _ranks(labels)),
-        }
-    )
-    quantiles = _quantile_returns((ranks - 0.5) / counts[:, None], labels)
-    figures = {"ic": daily["ic"].mean(), "rank_ic": daily["rank_ic"].mean()}
-    return Measures(figures, {"ic": daily, "quantiles": quantiles})
-
-
-def _quantile_returns(percentiles: Floats, labels: Floats) -> pd.DataFrame:
-    """The mean label in each fifth of the scores, 1 the lowest, with every date weighing alike."""
-    rows = []
-    quantiles = np.floor(percentiles * _QUANTILES) + 1
-    for quantile in range(1, _QUANTILES + 1):
-        inside = quantiles == quantile
-        counts = inside.sum(axis=1)
-        if (filled := counts > 0).any():
-            totals = np.where(inside, labels, 0).sum(axis=1)
-            rows.append((quantile, np.mean(totals[filled] / counts[filled])))
-    return pd.DataFrame(rows, columns=["quantile", "mean_return"])
+    means = [(quantile, daily[f"q{quantile}"].mean()) for quantile in _QUANTILES]
+    quantiles = pd.DataFrame(means, columns=["quantile", "mean_return"]).dropna(ignore_index=True)
+    correlations = daily[["ic", "rank_ic"]]
+    tables = {"ic": correlations.reset_index(), "quantiles": quantiles}
+    return Measures(correlations.mean().to_dict(), tables)
 
 
 def _varies(values: Floats) -> Bools:
-    return np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)
+    highest = np.fmax.reduce(values, axis=1, initial=-np.inf)
+    return highest > np.fmin.reduce(values, axis=1, initial=np.inf)
 
 
 def _ranks(values: Floats) -> Floats:
-    return pd.DataFrame(values, copy=False).rank(axis=1).to_numpy()
+    return pd.DataFrame(values, copy=False).rank(axis=1).to_numpy(float)
 
 
 def _correlations(left: Floats, right: Floats) -> Floats:
     """Pearson's, row by row, of two arrays with NaN in the same cells."""
+    known = ~np.isnan(left)
+    counts = known.sum(axis=1, keepdims=True)
     left, right = (
-        np.where(np.isnan(side), 0, side - np.nanmean(side, axis=1, keepdims=True))
+        np.where(known, side - np.nansum(side, axis=1, keepdims=True) / counts, 0)
         for side in (left, right)
     )
     return np.vecdot(left, right) / np.sqrt(np.vecdot(left, left) * np.vecdot(right, right))

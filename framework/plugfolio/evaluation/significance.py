@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from plugfolio.arrays import Bools, Floats
+from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.evaluation.metrics import FLAT
 
 # Fewer separate outcomes than this say nothing about their own variance.
@@ -39,6 +39,21 @@ class Moments(NamedTuple):
         sharpe = excess.mean() / excess.std(ddof=1)
         squared, bars = standard**2, len(excess)
         return cls(float(sharpe), squared @ standard / bars, squared @ squared / bars, bars)
+
+
+class Directions(NamedTuple):
+    """For each date, how many outcomes are known, were called up, went up, and did both."""
+
+    known: Ints
+    calls: Ints
+    rises: Ints
+    both: Ints
+
+    @classmethod
+    def of(cls, called_up: Bools, went_up: Bools, known: Bools) -> "Directions":
+        """From arrays of shape (dates, symbols)."""
+        kinds = known, called_up, went_up, called_up & went_up
+        return cls(*((cells & known).sum(axis=1) for cells in kinds))
 
 
 def probabilistic_sharpe(moments: Moments, hurdle: float = 0.0) -> float:
@@ -81,20 +96,16 @@ def diebold_mariano(saved_loss: Floats, horizon: int = 1) -> TestOutcome:
     return TestOutcome(float(statistic), float(stdtr(dates - 1, -statistic)))
 
 
-def pesaran_timmermann(
-    called_up: Bools, went_up: Bools, known: Bools, horizon: int = 1
-) -> TestOutcome:
-    """Whether directions were called better than by chance, over the `known` (dates, symbols).
+def pesaran_timmermann(directions: Directions, horizon: int = 1) -> TestOutcome:
+    """Whether directions were called better than by chance, on dates that each have an outcome.
 
     For independent calls this is the test of Pesaran and Timmermann (1992). Stocks move together
     and longer labels overlap, so its variance is scaled by how much more the sums by date vary
     than independent calls would.
     """
-    dated = known.any(axis=1)
-    if dated.sum() < _FEWEST_OUTCOMES * horizon:
+    counts, calls, rises, both = directions
+    if len(counts) < _FEWEST_OUTCOMES * horizon:
         return TestOutcome()
-    known, called_up, went_up = known[dated], (called_up & known)[dated], (went_up & known)[dated]
-    counts, calls, rises = (cells.sum(axis=1) for cells in (known, called_up, went_up))
     called, rose = calls.sum() / counts.sum(), rises.sum() / counts.sum()
     if not (0 < called < 1 and 0 < rose < 1):
         return TestOutcome()
@@ -102,14 +113,17 @@ def pesaran_timmermann(
     if slow := surplus[1:] @ surplus[:-1] > _SLOW * (surplus @ surplus):
         # Slow calls remember past returns, which the whole period's share of rises holds too, so a
         # contrarian would pass twice as often as it should. Past calls and later rises share none.
-        called = (calls.cumsum() / counts.cumsum())[:, None]
-        rose = (rises[::-1].cumsum() / counts[::-1].cumsum())[::-1, None]
-    agreement = (called_up - called) * (went_up - rose) * known
-    by_date = agreement.sum(axis=1)
+        called = calls.cumsum() / counts.cumsum()
+        rose = (rises[::-1].cumsum() / counts[::-1].cumsum())[::-1]
+    # The sum over a date's symbols of (called up - called) * (went up - rose).
+    by_date = both - called * rises - rose * calls + called * rose * counts
     variance = _variance_of_sum(by_date, horizon)
     if not slow:
         independent = counts.sum() * called * (1 - called) * rose * (1 - rose)
-        variance *= independent / np.vdot(agreement, agreement)
+        # The four kinds of cell, by call and then by outcome, and the product in each.
+        cells = [[counts - calls - rises + both, rises - both], [calls - both, both]]
+        products = np.outer([-called, 1 - called], [-rose, 1 - rose])
+        variance *= independent / (np.sum(cells, axis=2) * products**2).sum()
     if variance <= FLAT:
         return TestOutcome()
     statistic = float(by_date.sum() / math.sqrt(variance))
