@@ -17,7 +17,7 @@ def test_a_planted_signal_passes_every_test_and_its_opposite_none():
     skilled, backward = metrics.loc["skilled"], metrics.loc["backward"]
     assert skilled[["lead_p", "lead_p_adjusted", "pt_p"]].max() < 0.05 < backward["lead_p"]
     assert (skilled["random_rank"], backward["random_rank"]) == (1, 0)
-    assert skilled["dsr"] < skilled["psr"]
+    assert skilled["dsr"] > 0.95 > backward["dsr"]
     assert skilled["trials"] == 2
     assert skilled["lead"] == skilled["arr"] - metrics.loc["buy-and-hold", "arr"]
 
@@ -44,11 +44,44 @@ def test_the_benchmark_starts_at_the_same_cash():
     assert equity["benchmark"].to_numpy() == pytest.approx(500 * index / index[0])
 
 
-def test_a_benchmark_that_starts_late_is_left_out_with_a_reason():
-    late = np.where(np.arange(len(MARKET)) < 20, np.nan, MARKET.benchmark)
-    found = compared(MARKET.with_columns({}, benchmark=late), {}, start=10)
-    assert "benchmark" not in found.equity
-    assert "benchmark is left out" in found.notes[""][0]
+@pytest.mark.parametrize(
+    ("missing", "reason"),
+    [
+        (slice(20), f"begin on {MARKET.dates[20].date()}, after the first decision day"),
+        (slice(200, None), f"ends early, with no price from {MARKET.dates[200].date()}"),
+        (slice(50, 99), f"from {MARKET.dates[50].date()} to {MARKET.dates[98].date()}"),
+        (slice(5, None), "covers those dates"),
+    ],
+)
+def test_a_benchmark_that_lacks_dates_is_left_out_with_the_true_reason(missing, reason):
+    index = MARKET.benchmark.copy()
+    index[missing] = np.nan
+    found = compared(MARKET.with_columns({}, benchmark=index), {}, start=10, bootstrap=0)
+    assert "benchmark" not in found.equity and "excess" not in found.metrics
+    assert "benchmark is left out" in found.notes[""][0] and reason in found.notes[""][0]
+
+
+def test_figures_against_the_benchmark_match_plain_pandas():
+    found = compared(MARKET, SCORES, start=10, bootstrap=0, random_portfolios=0)
+    ours, index = found.equity["skilled"], found.equity["benchmark"]
+    active, relative, years = ours.pct_change() - index.pct_change(), ours / index, 249 / 252
+    expected = {
+        "excess": (ours.iloc[-1] / 1e6) ** (1 / years) - (index.iloc[-1] / 1e6) ** (1 / years),
+        "tracking_error": active.std() * 252**0.5,
+        "benchmark_ir": active.mean() / active.std() * 252**0.5,
+        "active_mdd": (relative / relative.cummax()).min() - 1,
+    }
+    assert found.metrics.loc["skilled", list(expected)].to_dict() == pytest.approx(expected)
+
+
+def test_each_return_is_set_against_the_rate_known_when_it_began():
+    rates = pd.Series(np.where(np.arange(len(MARKET)) < 130, 0.0, 0.2), MARKET.dates)
+    found = compared(MARKET, SCORES, account={"risk_free": rates}, random_portfolios=5)
+    excess = found.equity["skilled"].pct_change() - ((1 + rates.shift()) ** (1 / 252) - 1)
+    sharpe = found.tables["intervals"].set_index(["name", "metric"]).loc["skilled", "sharpe"]
+
+    assert sharpe["value"] == pytest.approx(excess.mean() / excess.std() * 252**0.5)
+    assert sharpe["low"] < sharpe["value"] < sharpe["high"]
 
 
 @pytest.mark.parametrize("bars", [2, 3, 12, 60])

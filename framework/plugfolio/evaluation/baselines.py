@@ -2,14 +2,17 @@
 
 import numpy as np
 
+from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
 from plugfolio.data.packed import row_blocks
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.periods import period_ends
 from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import InputError
-from plugfolio.result.roster import BENCHMARK
+from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT
 
 # A step of the adjustment factor above this is taken for a split, in estimating a yield.
 _LARGEST_DIVIDEND = 0.1
@@ -48,9 +51,24 @@ def benchmark_gap(market: Market, start: int) -> str | None:
     )
 
 
-def equal_weight(market: Market, start: int, account: Account) -> BacktestData:
+def benchmark_equity(market: Market, start: int, account: Account) -> Floats:
+    assert market.benchmark is not None
+    return account.cash * market.benchmark[start:] / market.benchmark[start]
+
+
+def traded_baselines(
+    baseline: str, market: Market, start: int, account: Account
+) -> dict[str, BacktestData]:
+    """Buy-and-hold, which every comparison shows, and equal weights if they are the baseline."""
+    backtests = {BUY_AND_HOLD: buy_and_hold(market, start, account)}
+    if baseline == EQUAL_WEIGHT:
+        backtests[EQUAL_WEIGHT] = _equal_weight(market, start, account)
+    return backtests
+
+
+def _equal_weight(market: Market, start: int, account: Account) -> BacktestData:
     """Equal amounts of each eligible symbol, in fractional shares, restored every month."""
-    due = np.diff(market.dates.month, prepend=0) != 0
+    due = period_ends(market.dates, "month")
     rows = np.union1d(start, start + np.flatnonzero(due[start:]))
     chosen = market.eligible[rows]
     weights = chosen / np.maximum(chosen.sum(axis=1, keepdims=True), 1)

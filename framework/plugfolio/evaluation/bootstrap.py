@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from plugfolio.arrays import Floats
-from plugfolio.evaluation.metrics import FLAT, five_metrics
+from plugfolio.arrays import Floats, Ints
+from plugfolio.evaluation.metrics import FLAT, Rate, five_metrics
 
 FEWEST_BARS = 10
 _CONFIDENCE = 0.95
@@ -16,7 +16,7 @@ _BATCH_CELLS = 100_000
 
 
 def resample(
-    returns: Floats, draws: int, seed: int, periods_per_year: float, risk_free: float
+    returns: Floats, draws: int, seed: int, periods_per_year: float, risk_free: Rate
 ) -> pd.DataFrame:
     """The five metrics of `draws` histories pieced together from blocks of `returns`.
 
@@ -24,14 +24,24 @@ def resample(
     """
     bars = len(returns)
     length = round(bars ** (1 / 3))
-    blocks = sliding_window_view(np.concatenate([returns, returns[: length - 1]]), length)
+
+
+    def blocks_of(values: Floats) -> Floats:
+        return sliding_window_view(np.concatenate([values, values[: length - 1]]), length)
+
+    def pieced(blocks: Floats, firsts: Ints) -> Floats:
+        return blocks[firsts].reshape(len(firsts), -1)[:, :bars].T
+
+    blocks = blocks_of(returns)
+    rates = blocks_of(risk_free) if isinstance(risk_free, np.ndarray) else None
     rng = np.random.default_rng(seed)
     batch = max(1, _BATCH_CELLS // bars)
     parts = []
     for done in range(0, draws, batch):
         firsts = rng.integers(bars, size=(min(batch, draws - done), -(-bars // length)))
-        histories = blocks[firsts].reshape(len(firsts), -1)[:, :bars]
-        parts.append(five_metrics(histories.T, periods_per_year, risk_free))
+        # Each return keeps the rate of its own date.
+        rate = risk_free if rates is None else pieced(rates, firsts)
+        parts.append(five_metrics(pieced(blocks, firsts), periods_per_year, rate))
     return pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 

@@ -11,14 +11,21 @@ import pandas as pd
 from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
+from plugfolio.evaluation.baselines import benchmark_equity, benchmark_gap, missing_dividends
 from plugfolio.evaluation.bootstrap import FEWEST_BARS, intervals, lead_p_values
 from plugfolio.evaluation.evaluator import Evaluator
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.metrics import FIVE, per_period, returns_of
+from plugfolio.evaluation.metrics import (
+    FIVE,
+    against_benchmark,
+    per_period,
+    returns_of,
+    risk_free_rate,
+)
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 from plugfolio.evaluation.significance import Moments, probabilistic_sharpe
-from plugfolio.evaluation.trials import Trials, count_trials
+from plugfolio.evaluation.trials import Trial, TrialCount, count_trials
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
 
 # Part of each replay holds the GIL, so more threads would only take more memory.
@@ -30,7 +37,8 @@ COLUMNS = (
     *("ic", "rank_ic", "accuracy", "base_rate", "recall", "mcc"),
     *("mse", "mse_no_change", "mape", "mape_no_change", "coverage"),
     *("lead", "lead_p", "lead_p_adjusted", "psr", "dsr", "trials", "dm_p", "pt_p"),
-    *("random_rank", "break_even_bps", "suspect_share"),
+    *("random_rank", "paid_bps", "break_even_bps", "suspect_share"),
+    *("invested", "idle_in_lots", "arr_without_lots", "skill", "skill_limit"),
 )
 
 
@@ -54,59 +62,64 @@ def evaluate(
     account: Account,
     statistics: Statistics,
     *,
+    baseline: str = BUY_AND_HOLD,
     seed: int = 0,
     cache: bool = True,
     jobs: int | None = None,
-    trials: Trials | None = None,
+    trials: TrialCount | None = None,
 ) -> Evaluation:
     """Compare `entries`, which include buy-and-hold and all begin at row `start` of `market`.
 
-    Each other entry counts as a trial, unless `trials` has counted them already.
+    Each is measured against the row `baseline`: one of them, or the market's benchmark. Each other
+    entry counts as a trial, unless `trials` has counted them already.
     """
-    baseline = entries[BUY_AND_HOLD].backtest
-    year = baseline.periods_per_year
-    memory, threads = Cache(cache), thread_count(jobs)
-    evaluator = Evaluator(
-        market, start, account, statistics, seed, baseline.equity, year, memory, threads
-    )
+    year = entries[BUY_AND_HOLD].backtest.periods_per_year
     equity = pd.DataFrame({name: entry.backtest.equity for name, entry in entries.items()})
     notes = []
-    if market.benchmark is not None and np.isfinite(index := market.benchmark[start:]).all():
-        equity[BENCHMARK] = account.cash * index / index[0]
-    elif market.benchmark is not None:
-        notes.append("The benchmark is left out: it has no price on the first decision day.")
+    if market.benchmark is not None:
+        if gap := benchmark_gap(market, start):
+            notes.append(f"The benchmark is left out: {gap}")
+        else:
+            equity[BENCHMARK] = benchmark_equity(market, start, account)
+            notes += missing_dividends(market, start, year)
+    shared = statistics, seed, equity[baseline], year, Cache(cache), thread_count(jobs)
+    evaluator = Evaluator(market, start, account, *shared)
+    returns = {name: returns_of(curve) for name, curve in equity.items()}
 
+    models = [name for name in entries if name not in (BUY_AND_HOLD, baseline)]
     found, draws = {}, {}
     for name, curve in equity.items():
         found[name], resampled = evaluator.curve(curve)
         if resampled is not None:
             draws[name] = resampled
         if name in entries:
-            found[name] |= evaluator.entry(entries[name])
+            found[name] |= evaluator.entry(entries[name], name in models)
     metrics = pd.DataFrame(
         [row.figures for row in found.values()], pd.Index(found, name="name"), COLUMNS, float
     )
-    metrics["lead"] = metrics["arr"] - metrics.loc[BUY_AND_HOLD, "arr"]
+    metrics["lead"] = metrics["arr"] - metrics.loc[baseline, "arr"]
+    if BENCHMARK in returns:
+        active = {n: against_benchmark(returns[n], returns[BENCHMARK], year) for n in entries}
+        metrics = metrics.join(pd.DataFrame(active).T)
 
-    models = [name for name in entries if name != BUY_AND_HOLD]
     if draws:
         arr = pd.DataFrame({name: table["arr"] for name, table in draws.items()})
-        metrics.update(lead_p_values(metrics["arr"], arr[[*models, BUY_AND_HOLD]], BUY_AND_HOLD))
+        metrics.update(lead_p_values(metrics["arr"], arr[[*models, baseline]], baseline))
         for name, table in draws.items():
-            if name != BUY_AND_HOLD:
-                table = table.assign(lead=arr[name] - arr[BUY_AND_HOLD])
+            if name != baseline:
+                table = table.assign(lead=arr[name] - arr[baseline])
             found[name] |= Measures(tables={"intervals": intervals(metrics.loc[name], table)})
     elif statistics.bootstrap:
         notes.append(f"There are no intervals: they need {FEWEST_BARS} returns.")
 
-    rate = per_period(account.risk_free, year)
-    moments = {name: Moments.of(returns_of(curve) - rate) for name, curve in equity.items()}
-    metrics["psr"] = [probabilistic_sharpe(row) for row in moments.values()]
+    rate = per_period(risk_free_rate(account, equity.index), year)
+    metrics["psr"] = [probabilistic_sharpe(Moments.of(own - rate)) for own in returns.values()]
+    leads = {name: Moments.of(returns[name] - returns[baseline]) for name in models}
     if trials is None:
-        sharpes = {entries[name].identity or name: moments[name].sharpe for name in models}
-        trials = count_trials(market, sharpes, statistics.trial_log)
+        tried = {entries[name].identity or name: Trial(name, leads[name]) for name in models}
+        trials = count_trials(market, tried, statistics.trial_log)
     for name in models:
-        metrics.loc[name, ["dsr", "trials"]] = trials.deflated_sharpe(moments[name]), trials.count
+        metrics.loc[name, ["dsr", "trials"]] = trials.deflated_sharpe(leads[name]), trials.count
 
     remarks = {name: row.notes for name, row in found.items()} | {"": [*notes, *trials.notes]}
     return Evaluation(metrics, equity, _stacked(found) | {"health": evaluator.health}, remarks)
@@ -120,7 +133,10 @@ def thread_count(jobs: int | None) -> int:
 def named_rows(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The tables one below the other, with each one's name in a first column."""
     filled = {name: table for name, table in tables.items() if len(table)} or tables
-    return pd.concat(filled, names=["name"]).reset_index("name").reset_index(drop=True)
+    stacked = pd.concat(filled.values(), ignore_index=True)
+    lengths = [len(table) for table in filled.values()]
+    stacked.insert(0, "name", np.array(list(filled), object).repeat(lengths))
+    return stacked
 
 
 def _stacked(found: Mapping[str, Measures]) -> dict[str, pd.DataFrame]:

@@ -7,24 +7,32 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools
-from plugfolio.cache import Cache
+from plugfolio.cache import Cache, digest
 from plugfolio.data import health
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.errors import PlugfolioError
 from plugfolio.evaluation import bootstrap, turnover
-from plugfolio.evaluation.forecasts import score_forecasts
+from plugfolio.evaluation.attribution import Attribution, largest_positions
+from plugfolio.evaluation.forecasts import by_horizon, fixed_ranking, score_forecasts
+from plugfolio.evaluation.idle_cash import idle_cash
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.metrics import further_metrics, returns_of, summary
+from plugfolio.evaluation.metrics import Rate, further_metrics, returns_of, risk_free_rate, summary
+from plugfolio.evaluation.outcomes import outcomes
+from plugfolio.evaluation.plausibility import Plausibility
 from plugfolio.evaluation.replays import Replays
+from plugfolio.evaluation.round_trips import round_trips
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
+from plugfolio.evaluation.significance import Moments
+from plugfolio.plugins.identity import identity, is_built_in
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
+from plugfolio.walkforward.signals import Signals
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """Holds what the rows share. `baseline` is the equity of buy-and-hold."""
+    """Holds what the rows share. `baseline` is the equity that each is measured against."""
 
     market: Market
     start: int
@@ -38,22 +46,22 @@ class Evaluator:
 
     def curve(self, equity: pd.Series) -> tuple[Measures, pd.DataFrame | None]:
         """What an equity curve shows, and its five metrics in each bootstrap draw."""
-        inputs = self._shared, equity.to_numpy(), self.baseline.to_numpy()
-        return self.memory.recall(partial(self._curve, equity), "curve", *inputs)
+        return self.memory.recall(
+            partial(self._curve, equity), "curve", self._shared, equity.to_numpy()
+        )
 
-    def entry(self, entry: ComparisonRow) -> Measures:
+    def entry(self, entry: ComparisonRow, is_model: bool) -> Measures:
         """What the orders, holdings and scores behind a curve show."""
-        inputs = [
-            entry.identity,
-            entry.forecasts,
-            entry.strategy,
-            entry.params,
-            entry.backtest.equity.to_numpy(),
-        ]
+        if entry.strategy is not None and not is_built_in(entry.strategy):
+            # It is traded again, and may depend on more than its settings.
+            return self._entry(entry, is_model)
+        inputs = [identity((entry.strategy, entry.params)), entry.backtest.equity.to_numpy()]
+        inputs += [entry.forecasts, entry.horizons, entry.refit, entry.per_symbol]
         if signals := entry.signals:
             traded = slice(self.start, None)
             inputs += [signals.unit, signals.horizon, signals.scores[traded], signals.eligible]
-        return self.memory.recall(partial(self._entry, entry), "entry", self._shared, *inputs)
+        compute = partial(self._entry, entry, is_model)
+        return self.memory.recall(compute, "entry", self._shared, is_model, *inputs)
 
     @cached_property
     def health(self) -> pd.DataFrame:
@@ -63,11 +71,20 @@ class Evaluator:
     @cached_property
     def _shared(self) -> str:
         asked = self.statistics.model_dump(exclude_unset=True)
-        return repr((self.market.fingerprint, self.start, self.account, asked, self.seed))
+        terms = self.market.fingerprint, self.start, self.account, asked, self.seed
+        return digest(*terms, self.baseline.to_numpy())
 
-    @property
-    def _year_and_rate(self) -> tuple[float, float]:
-        return self.periods_per_year, self.account.risk_free
+    @cached_property
+    def _year_and_rate(self) -> tuple[float, Rate]:
+        return self.periods_per_year, risk_free_rate(self.account, self.baseline.index)
+
+    @cached_property
+    def _attribution(self) -> Attribution:
+        return Attribution(self.market, self.start)
+
+    @cached_property
+    def _plausibility(self) -> Plausibility:
+        return Plausibility(self.market, self.start, self.account.fill)
 
     @cached_property
     def _suspect(self) -> Bools:
@@ -87,21 +104,29 @@ class Evaluator:
             return found, None
         return found, bootstrap.resample(returns, draws, self.seed, *self._year_and_rate)
 
-    def _entry(self, entry: ComparisonRow) -> Measures:
+    def _entry(self, entry: ComparisonRow, is_model: bool) -> Measures:
         backtest = entry.backtest
         found = Measures(
             {
                 "turnover": turnover.turnover(backtest),
+                "paid_bps": turnover.paid_bps(backtest),
                 "suspect_share": turnover.suspect_share(backtest, self.market, self._suspect),
-            }
+            },
+            self._attribution.tables(backtest),
         )
-        if entry.signals and entry.forecasts:
-            found |= score_forecasts(self.market, entry.signals, self.start)
-        if entry.strategy is None:
+        if not is_model:
             return found
-        cost = turnover.break_even_bps(backtest, self.baseline, self.account.slippage_bps)
+        prices = largest_positions(self.market, backtest)
+        found |= Measures(tables={"trades": round_trips(backtest), "prices": prices})
+        if entry.signals and entry.forecasts:
+            found |= self._forecasts(entry, entry.signals)
+        found |= idle_cash(backtest, self.market, self.start, self.account)
+        lead = Moments.of(returns_of(backtest.equity) - returns_of(self.baseline))
+        horizon = entry.signals.horizon if entry.signals else 1
+        found |= Measures(self._plausibility.figures(lead, found.tables.get("ic"), horizon))
+        cost = turnover.break_even_bps(backtest, self.baseline)
         found |= Measures({"break_even_bps": cost})
-        if not entry.signals:
+        if entry.strategy is None or not entry.signals:
             return found
         try:
             with globals_restored(), blamed("strategy", " on other scores or terms"):
@@ -111,6 +136,17 @@ class Evaluator:
             # Its own backtest is sound, so it keeps its place in the comparison.
             cause = str(error).splitlines()[0]
             return found | Measures(notes=[f"It has no ladder and no random portfolios. {cause}"])
+
+    def _forecasts(self, entry: ComparisonRow, signals: Signals) -> Measures:
+        found = score_forecasts(self.market, signals, self.start, self.account.fill)
+        if signals.unit == "return" and (entry.per_symbol or len(self.market.symbols) == 1):
+            table = outcomes(self.market, signals, entry.backtest, self.account.fill)
+            found |= Measures(tables={"outcomes": table})
+        if entry.refit:
+            found |= fixed_ranking(signals, self.start, entry.refit)
+        if len(entry.horizons) > 1:
+            found |= by_horizon(self.market, signals, self.start, entry.horizons, self.account.fill)
+        return found
 
 
 def _why_undefined(figures: dict[str, float], equity: pd.Series) -> list[str]:

@@ -9,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
+from plugfolio.engine.core.account import Account
 
 FIVE = ("cr", "arr", "sharpe", "volatility", "mdd")
 # A deviation of returns below this is rounding, and a ratio over it would be noise.
 FLAT = 1e-12
 
+# An annual rate: one for all bars, or one for each return.
+Rate = float | Floats
+
 
 def summary(
-    equity: pd.Series | Floats, periods_per_year: float, risk_free: float = 0.0
+    equity: pd.Series | Floats, periods_per_year: float, risk_free: Rate = 0.0
 ) -> dict[str, float]:
     """CR, ARR, Sharpe, volatility and MDD of a curve that starts at the opening cash.
 
@@ -26,20 +30,20 @@ def summary(
     return {name: float(value) for name, value in figures.items()}
 
 
-def five_metrics(returns: Floats, periods_per_year: float, risk_free: float) -> dict[str, Floats]:
+def five_metrics(returns: Floats, periods_per_year: float, risk_free: Rate) -> dict[str, Floats]:
     """The figures of `summary` for returns of shape (bars,), or for each of (bars, curves)."""
     # Imported late: it loads scipy.stats, which a fully cached study can do without.
     import empyrical
 
     if not len(returns):
         return {name: np.full(returns.shape[1:], np.nan) for name in FIVE}
+    rate = np.asarray(per_period(risk_free, periods_per_year))
+    excess = returns - (rate[:, None] if returns.ndim == 2 and rate.ndim == 1 else rate)
     with np.errstate(all="ignore"):
         figures = {
             "cr": empyrical.cum_returns_final(returns),
             "arr": empyrical.annual_return(returns, annualization=periods_per_year),
-            "sharpe": empyrical.sharpe_ratio(
-                returns, per_period(risk_free, periods_per_year), annualization=periods_per_year
-            ),
+            "sharpe": empyrical.sharpe_ratio(excess, annualization=periods_per_year),
             "volatility": empyrical.annual_volatility(returns, annualization=periods_per_year),
             "mdd": empyrical.max_drawdown(returns),
         }
@@ -48,7 +52,7 @@ def five_metrics(returns: Floats, periods_per_year: float, risk_free: float) -> 
 
 
 def further_metrics(
-    returns: Floats, baseline: Floats, periods_per_year: float, risk_free: float
+    returns: Floats, baseline: Floats, periods_per_year: float, risk_free: Rate
 ) -> dict[str, float]:
     """Sortino and Calmar, and alpha, beta and the information ratio against `baseline` returns."""
     import empyrical
@@ -58,10 +62,10 @@ def further_metrics(
     rate = per_period(risk_free, periods_per_year)
     with np.errstate(all="ignore"):
         alpha, beta = empyrical.alpha_beta_aligned(
-            returns, baseline, rate, annualization=periods_per_year
+            returns - rate, baseline - rate, annualization=periods_per_year
         )
         figures = {
-            "sortino": empyrical.sortino_ratio(returns, rate, annualization=periods_per_year),
+            "sortino": empyrical.sortino_ratio(returns - rate, annualization=periods_per_year),
             "calmar": empyrical.calmar_ratio(returns, annualization=periods_per_year),
             "alpha": alpha,
             "beta": beta,
@@ -72,6 +76,24 @@ def further_metrics(
     return {name: float(_defined(value)) for name, value in figures.items()}
 
 
+def against_benchmark(
+    returns: Floats, benchmark: Floats, periods_per_year: float
+) -> dict[str, float]:
+    """Excess annual return, tracking error, information ratio and active drawdown."""
+    with np.errstate(all="ignore"):
+        relative = (1 + returns) / (1 + benchmark) - 1
+    curves = np.column_stack([returns, benchmark, returns - benchmark, relative])
+    ours, theirs, active, ratio = pd.DataFrame(
+        five_metrics(curves, periods_per_year, 0)
+    ).itertuples()
+    return {
+        "excess": ours.arr - theirs.arr,
+        "tracking_error": active.volatility,
+        "benchmark_ir": active.sharpe,
+        "active_mdd": ratio.mdd,
+    }
+
+
 def returns_of(equity: pd.Series | Floats) -> Floats:
     """Each bar's return, along the first axis. Ruin is a loss of 100%, and nothing follows it."""
     values = np.asarray(equity, dtype=float)
@@ -80,7 +102,12 @@ def returns_of(equity: pd.Series | Floats) -> Floats:
     return np.divide(values[1:], before, out=np.ones_like(before), where=before != 0) - 1
 
 
-def per_period(annual_rate: float, periods_per_year: float) -> float:
+def risk_free_rate(account: Account, dates: pd.DatetimeIndex) -> Rate:
+    """For the returns between `dates`: the rate that was known as each began."""
+    return account.risk_free_on(dates[:-1])
+
+
+def per_period(annual_rate: Rate, periods_per_year: float) -> Rate:
     """The rate a bar that compounds to `annual_rate`."""
     return (1 + annual_rate) ** (1 / periods_per_year) - 1
 

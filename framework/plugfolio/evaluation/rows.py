@@ -18,3 +18,8 @@ class ComparisonRow:
     identity: str = ""
     # False where the signals only mark a universe, so that there is no forecast to score.
     forecasts: bool = True
+    # The horizons of a model that blends several.
+    horizons: tuple[int, ...] = ()
+    # Bars between fits, if it learns.
+    refit: int | None = None
+    per_symbol: bool = False

@@ -1,5 +1,7 @@
 """`Statistics`: how much work a study spends on telling skill from luck."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict, Field
 
 
@@ -14,3 +16,4 @@ class Statistics(BaseModel):
     trial_log: bool = True
     # Bars between a sweep's choices of variant; by default a quarter of a year.
     choose_every: int | None = Field(None, ge=2)
+    choose_by: Literal["sharpe", "rank_ic"] = "sharpe"

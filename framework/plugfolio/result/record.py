@@ -19,8 +19,10 @@ class AuditRecord(_Record):
     text: str = ""
     # It had the full audit, and not only the few probes of every run.
     full: bool = False
-    # Its forecasts or orders rest on data that no probe can alter.
-    outside_data: bool = False
+    # Its forecasts or orders rest on something that no probe can check, such as outside data.
+    doubted: bool = False
+    # One such thing is the level of prices that were restated for later splits.
+    on_levels: bool = False
 
 
 class ModelRecord(_Record):
@@ -39,6 +41,8 @@ class ModelRecord(_Record):
     audit: AuditRecord | None = None
     folds: int = 0
     cached_folds: int = 0
+    # The models whose variants a sweep's account followed.
+    followed: list[str] = []
     # The row that it is measured against, if that is not the run's own baseline.
     baseline: str | None = None
 
@@ -65,7 +69,11 @@ class SweepRecord(_Record):
     # The models that the variants are of, and the table's columns that hold their settings.
     models: list[str] = []
     parameters: list[str] = []
-    # Buy-and-hold's five metrics over the variants' own dates, which begin before the result's.
+    # How many of the rivals finished ahead of the baseline.
+    ahead: int | None = None
+    # The variants' own dates begin here, before the result's.
+    first: str | None = None
+    # Buy-and-hold's five metrics over those dates.
     buy_and_hold: dict[str, float | None] = {}
 
 

@@ -30,4 +30,5 @@ def blended(
             for title, exhibit in own.exhibits.items()
         },
         cached_folds=sum(own.cached_folds for own in made.values()),
+        fitted={part.key: own.fitted for part, own in made.items()},
     )

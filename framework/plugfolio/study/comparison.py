@@ -1,24 +1,30 @@
-"""The main job: walk each model forward, trade its signals, and score it beside buy-and-hold."""
+"""The main job: run each model, set it beside the baselines, and audit any lead in full."""
 
 from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from plugfolio.data.market import Market
-from plugfolio.engine.trading import buy_and_hold
-from plugfolio.evaluation.evaluate import evaluate, named_rows
-from plugfolio.evaluation.metrics import summary
+from plugfolio.evaluation.metrics import risk_free_rate, summary
 from plugfolio.evaluation.rows import ComparisonRow
-from plugfolio.evaluation.trials import Trials
+from plugfolio.evaluation.trials import TrialCount
+from plugfolio.evaluation.verdict import awaiting_audit
 from plugfolio.report.result import Result
-from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.study import record
-from plugfolio.study.execute import ModelRun, Stopwatch, any_succeeded, execute, succeeded
+from plugfolio.study.execute import (
+    ModelRun,
+    Stopwatch,
+    any_succeeded,
+    audit_fully,
+    execute,
+    succeeded,
+)
 from plugfolio.study.experiment import Experiment, StudyInputs, resolve
+from plugfolio.study.tabulate import tabulate
+from plugfolio.walkforward.fitted import FittedModels
 from plugfolio.walkforward.runner import RunOptions
 
 _BARS_THAT_IDENTIFY = 60
@@ -29,10 +35,21 @@ def compare_models(inputs: StudyInputs, options: RunOptions, progress: bool | No
     with timed("load"):
         experiment = resolve(inputs)
     runs = execute(experiment, options, progress, timed)
-    rows = {run.name: _row(run) for run in any_succeeded(runs)}
-    result = assemble(experiment, runs, rows, options, timed)
+    while True:
+        rows = {run.name: _row(run) for run in any_succeeded(runs)}
+        result = assemble(experiment, runs, rows, options, timed)
+        due = awaiting_audit(result)
+        leaders = [run for run in runs if run.name in due]
+        with timed("full audit"):
+            audit_fully(experiment, leaders, options)
+        # A model that leaked leaves the comparison, which changes the others' figures.
+        if succeeded(leaders) == leaders:
+            break
+    for run in leaders:
+        result.record.models[run.name].audit = record.audit(run)
     if inputs.settings.statistics.seeds > 1:
         result.tables["seeds"] = _seeds(inputs, succeeded(runs), options, progress)
+    result.record.seconds = timed.seconds
     return result
 
 
@@ -42,40 +59,28 @@ def assemble(
     rows: Mapping[str, ComparisonRow],
     options: RunOptions,
     timed: Stopwatch,
-    trials: Trials | None = None,
+    trials: TrialCount | None = None,
 ) -> Result:
-    """Evaluate `rows`, one for each run that succeeded, and stack their tables into a result."""
-    market, start, settings = experiment.market, experiment.start, experiment.settings
+    """The result of `runs`. There is one of `rows` for each that succeeded."""
+    settings = experiment.settings
     with timed("statistics"):
-        baseline = buy_and_hold(market, start, experiment.account)
-        rows = {**rows, BUY_AND_HOLD: ComparisonRow(baseline)}
-        evaluation = evaluate(
-            market,
-            rows,
-            start,
+        result = tabulate(
+            experiment.market,
+            experiment.start,
             experiment.account,
+            rows,
             settings.statistics,
+            baseline=settings.baseline,
             seed=settings.seed,
             cache=options.cache,
             jobs=options.jobs,
             trials=trials,
         )
-
-    def stacked(table: str) -> pd.DataFrame:
-        return named_rows({name: getattr(row.backtest, table) for name, row in rows.items()})
-
-    accounts = {name: stacked(name) for name in ("settlements", "next_orders")}
     traded = succeeded(runs)
-    return Result(
-        evaluation.metrics,
-        evaluation.equity,
-        stacked("orders"),
-        named_rows({run.name: run.signals.table(market) for run in traded}),
-        stacked("holdings"),
-        {**evaluation.tables, **accounts, "symbols": _symbols(market)},
-        {run.name: run.forecast.exhibits for run in traded if run.forecast.exhibits},
-        record.run(experiment, runs, baseline, evaluation.notes, timed.seconds),
-    )
+    result.exhibits = {run.name: shown for run in traded if (shown := _exhibits(run))}
+    result.fitted = FittedModels({run.name: run.forecast.fitted for run in traded})
+    record.describe(result.record, experiment, runs)
+    return result
 
 
 def trial_identity(run: ModelRun) -> str:
@@ -85,10 +90,29 @@ def trial_identity(run: ModelRun) -> str:
 
 
 def _row(run: ModelRun) -> ComparisonRow:
-    trading, identity = run.plan.trading, trial_identity(run)
+    plan, models = run.plan, [part.model for part in run.plan.parts]
+    # That forecaster is the comparison which the note on unmoving scores suggests.
+    is_mean = plan.model.forecaster is not None and plan.model.forecaster.name == "training-mean"
     return ComparisonRow(
-        run.backtest, run.signals, trading.strategy, trading.params, identity, run.plan.forecasts
+        run.backtest,
+        run.signals,
+        plan.trading.strategy,
+        plan.trading.params,
+        trial_identity(run),
+        plan.forecasts,
+        horizons=tuple(sorted({model.training.horizons[0] for model in models})),
+        refit=plan.model.training.refit if plan.model.learns and not is_mean else None,
+        per_symbol=plan.model.per_symbol,
     )
+
+
+def _exhibits(run: ModelRun) -> dict[str, Any]:
+    """What its plugins explained, and what its strategy's analyzers found."""
+    exhibits = dict(run.forecast.exhibits)
+    for name, analysis in getattr(run.backtest, "analyses", {}).items():
+        flat = pd.json_normalize(record.plain(analysis), sep=" ").T
+        exhibits[f"Analyzer {name}"] = flat.set_axis(["value"], axis=1).rename_axis("figure")
+    return exhibits
 
 
 def _seeds(
@@ -96,23 +120,12 @@ def _seeds(
 ) -> pd.DataFrame:
     """The five metrics of each run under its own seed and under the further ones."""
     settings, names, rows = inputs.settings, [run.name for run in runs], []
+    rate = risk_free_rate(inputs.account, runs[0].backtest.equity.index)
     for seed in range(settings.seed, settings.seed + settings.statistics.seeds):
         if seed > settings.seed:
             reseeded = resolve(inputs.with_settings({"seed": seed})).only(names)
             runs = execute(reseeded, options, progress)
-        rate = settings.account.risk_free
         for run in runs:
             figures = {} if run.error else summary(run.equity, run.periods_per_year, rate)
             rows.append({"name": run.name, "seed": seed, **figures})
     return pd.DataFrame(rows).sort_values(["name", "seed"], ignore_index=True)
-
-
-def _symbols(market: Market) -> pd.DataFrame:
-    """Each symbol's latest name and sector."""
-    table = pd.DataFrame({"symbol": market.symbols, "name": "", "sector": ""})
-    for column in market.labels.keys() & {"name", "sector"}:
-        codes = market.array(column)
-        latest = len(codes) - 1 - (codes[::-1] >= 0).argmax(axis=0)
-        labels = np.array([*market.labels[column], ""], dtype=object)
-        table[column] = labels[codes[latest, np.arange(codes.shape[1])]]
-    return table

@@ -43,6 +43,9 @@ class ModelRun:
     periods_per_year: float = field(init=False, repr=False)
     # A sweep's variants have none.
     backtest: BacktestData = field(init=False, repr=False)
+    is_fully_audited: bool = False
+    # Its error came from the full audit of its forecast, and not of its strategy.
+    forecast_failed: bool = False
 
     @property
     def signals(self) -> Signals:
@@ -125,6 +128,15 @@ def forecast(
     fits = grouped(succeeded(runs), lambda run: run.plan.forecast_key)
     _forecast(experiment, fits, options, progress)
     return runs
+
+
+def audit_fully(experiment: Experiment, runs: list[ModelRun], options: RunOptions) -> None:
+    """Add the full audit to each run's. A leak becomes the run's error."""
+    due = {run.name: run for run in runs if not run.is_fully_audited}
+    for again in execute(experiment.only(due), replace(options, thorough=True), False):
+        run = due[again.name]
+        run.error, run.forecast_failed = again.error, again.is_released
+        run.audit, run.is_fully_audited = again.audit, True
 
 
 def succeeded(runs: Iterable[ModelRun]) -> list[ModelRun]:

@@ -17,6 +17,7 @@ from plugfolio.engine.core.account import Account
 from plugfolio.evaluation.baselines import check_baseline
 from plugfolio.walkforward.training import TrainingSettings
 from plugfolio.errors import InputError, PlugfolioError, PluginError, suggest
+from plugfolio.features.formula import Formula
 from plugfolio.host.registry import Registry
 from plugfolio.study.plan import Plan, PlanBuilder, located
 from plugfolio.study.settings import LOAD_KEYS, Settings, checked, place
@@ -34,6 +35,10 @@ class StudyInputs:
         # A plugin that changes the working folder as it is imported must not move any path.
         with located(place(source, "plugins")), chdir("."):
             self.registry = Registry(settings.plugins)
+        # Even one that is not used. Only a label may look ahead, which its use will check.
+        with located(place(source, "formulas")):
+            for name, text in settings.formulas.items():
+                Formula(text, label=True, registry=self.registry, name=name)
 
     @cached_property
     def market(self) -> Market:

@@ -10,13 +10,14 @@ from pathlib import Path
 from typing import Any
 
 import backtrader as bt
-import cloudpickle
 
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import as_strategy, check_params
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
+from plugfolio.plugins.features import build_features
+from plugfolio.plugins.identity import identity
 from plugfolio.plugins.plugin import Plugin, build, locate
 from plugfolio.result.formats import counted
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
@@ -83,16 +84,16 @@ class Plan:
         """Equal for plans that give the same signals, however they trade them."""
         if self.blend:
             return tuple((part.key, part.plan.forecast_key, part.weight) for part in self.blend)
-        parts = (getattr(self.model, f.name) for f in fields(self.model) if f.name != "name")
         # Tables cannot be compared cheaply, so each stands for itself.
         imported = self.signals if isinstance(self.signals, str | Path) else id(self.signals)
+        parts = (getattr(self.model, f.name) for f in fields(self.model) if f.name != "name")
         return _key(tuple(parts)), imported
 
 
 def _key(part: Any) -> Hashable:
     if isinstance(part, tuple):
         return tuple(map(_key, part))
-    return cloudpickle.dumps(part) if isinstance(part, Plugin) else repr(part)
+    return identity(part) if isinstance(part, Plugin) else repr(part)
 
 
 @contextmanager
@@ -148,7 +149,8 @@ class PlanBuilder:
             stages.append(self._built("forecaster", own.forecaster))
         # Built even if unused, so that a misspelt name is always reported.
         choices = _first(own.features, self.study.features)
-        features = tuple(self._built("feature", choice) for choice in choices)
+        with self._seeded():
+            features = build_features(choices, self.registry, self.study.formulas)
         return Model(
             title,
             features if any(stage.traits.uses_features for stage in stages) else (),
@@ -158,15 +160,23 @@ class PlanBuilder:
             seed=self.study.seed,
             training=(training := own.training(self.study)),
             label_formula=training.label_formula(self.registry, self.study.formulas),
-            fill=getattr(self.account, "fill", "open"),
+            fill=self.account.fill,
         )
 
     def _built(self, kind: str, choice: Any) -> Plugin:
-        """Seeded, since a constructor may draw, as a torch layer does for its weights."""
+        formulas = self.study.formulas
+        if isinstance(choice, Mapping) and isinstance(named := choice.get("formula"), str):
+            choice = {**choice, "formula": formulas.get(named, named)}
         locate(kind, choice, self.registry)  # This may import torch, which must be there to seed.
+        with self._seeded():
+            return build(kind, choice, self.registry)
+
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
+        """A constructor may draw, as a torch layer does for its weights."""
         with globals_restored():
             seed_globals(self.study.seed % 2**32)
-            return build(kind, choice, self.registry)
+            yield
 
     def _trading(self, own: ModelSettings) -> Trading:
         trading = self._strategy(_first(own.strategy, self.study.strategy))

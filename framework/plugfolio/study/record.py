@@ -14,55 +14,31 @@ import numpy as np
 
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.plugins.plugin import Plugin
+from plugfolio.result.formats import counted, moment
 from plugfolio.result.record import AuditRecord, DataRecord, ModelRecord, RunRecord
 from plugfolio.study.execute import ModelRun
 from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import BlendPart, Plan
 
-_LIBRARIES = (
-    "plugfolio",
-    "backtrader",
-    "empyrical-reloaded",
-    "numba",
-    "numpy",
-    "pandas",
-    "scikit-learn",
-)
 _LONGEST_REPR = 300
 
 
-def run(
-    experiment: Experiment,
-    runs: list[ModelRun],
-    baseline: BacktestData,
-    remarks: Mapping[str, list[str]],
-    seconds: Mapping[str, float],
-) -> RunRecord:
-    """The record of a run. `remarks` holds the evaluation's notes, by the row they are about."""
-    market = experiment.market
-    models = {run.name: _model(run, baseline) for run in runs}
-    notes = [*market.notes, *baseline.notes, *experiment.notes]
-    for name, sentences in remarks.items():
-        if name in models:
-            models[name].notes += sentences
-        else:
-            notes += [f"{name}: {sentence}" if name else sentence for sentence in sentences]
-    return RunRecord(
-        study=_study(experiment, runs),
-        versions={"python": platform.python_version(), **{n: version(n) for n in _LIBRARIES}},
-        data=DataRecord(
-            fingerprint=market.fingerprint,
-            symbols=len(market.symbols),
-            bars=len(market),
-            first=str(market.dates[0].date()),
-            last=str(market.dates[-1].date()),
-            simulated=market.simulated,
-        ),
-        seconds=dict(seconds),
-        periods_per_year=baseline.periods_per_year,
-        risk_free=experiment.settings.account.risk_free,
-        notes=notes,
-        models=models,
+def describe(record: RunRecord, experiment: Experiment, runs: list[ModelRun]) -> None:
+    """Add the study's settings and each model's fate to the record of its tables."""
+    record.study = _study(experiment, runs)
+    record.notes += experiment.notes
+    record.models = {run.name: _model(run, record.models.get(run.name), experiment) for run in runs}
+
+
+def parts(resolved: Plan) -> ModelRecord:
+    """What a model is made of, by name."""
+    model = resolved.model
+    return ModelRecord(
+        universe=model.universe and model.universe.name,
+        reducers=[stage.name for stage in model.stages if stage.kind == "reducer"],
+        forecaster=model.forecaster and model.forecaster.name,
+        strategy=resolved.trading.name,
+        blend={str(part): part.weight for part in _blended_models(resolved)},
     )
 
 
@@ -91,10 +67,10 @@ def plan(resolved: Plan) -> dict[str, Any]:
 
 def audit(run: ModelRun) -> AuditRecord:
     if run.plan.is_imported:
-        return AuditRecord(text="Its scores were made elsewhere, so they could not be audited.")
+        return AuditRecord(text="Its scores were made elsewhere, so they could not be audited.", doubted=True)
     is_strict = all(part.model.training.strict for part in run.plan.parts)
     strict = "It ran day by day on cut data. " if is_strict else ""
-    return AuditRecord(probes=run.audit.probes, text=f"{strict}{run.audit}")
+    return AuditRecord(probes=run.audit.probes, text=f"{strict}{run.audit}", full=run.is_fully_audited)
 
 
 def _blended_models(resolved: Plan) -> list[BlendPart]:
@@ -111,24 +87,29 @@ def _study(experiment: Experiment, runs: list[ModelRun]) -> dict[str, Any]:
     }
 
 
-def _model(run: ModelRun, baseline: BacktestData) -> ModelRecord:
-    entry = ModelRecord(status=run.status)
-    if run.is_planned:
-        model = run.plan.model
-        entry.universe = model.universe and model.universe.name
-        entry.reducers = [stage.name for stage in model.stages if stage.kind == "reducer"]
-        entry.forecaster = model.forecaster and model.forecaster.name
-        entry.strategy = run.plan.trading.name
-        entry.blend = {str(part): part.weight for part in _blended_models(run.plan)}
-    if run.error is not None:
-        entry.error = str(run.error)
+def _model(run: ModelRun, tabulated: ModelRecord | None, experiment: Experiment) -> ModelRecord:
+    entry = parts(run.plan) if run.is_planned else ModelRecord()
+    if tabulated is None:
+        entry.status, entry.error = run.status, str(run.error)
         return entry
+    forecast = run.forecast
     entry.unit, entry.audit = run.signals.unit, audit(run)
-    entry.cached_folds = run.forecast.cached_folds
-    entry.notes = [*run.forecast.notes, *(n for n in run.backtest.notes if n not in baseline.notes)]
+    entry.folds, entry.cached_folds = getattr(forecast, "folds", 0), forecast.cached_folds
+    entry.notes = [*forecast.notes, *tabulated.notes, *_unused_bars(run, experiment)]
     if np.isnan(run.signals.scores).all():
         entry.notes.append("It gave no score on any day.")
     return entry
+
+
+def _unused_bars(run: ModelRun, experiment: Experiment) -> list[str]:
+    """By default all models wait for a training window, which some do not need."""
+    trains = any(part.model.learns for part in run.plan.parts)
+    if trains or experiment.settings.start is not None or not experiment.start:
+        return []
+    return [
+        f"It trains nothing, but sat out the first {counted(experiment.start, 'bar')}, up to "
+        f"{moment(experiment.market.dates[experiment.start])}. Set `start` to begin sooner."
+    ]
 
 
 def plain(value: Any) -> Any:

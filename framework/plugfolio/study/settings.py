@@ -1,5 +1,8 @@
 """The keys of a study, checked the same way whether they come from a file or from a script."""
 
+# pydantic copies the mutable defaults of a model.
+# ruff: noqa: RUF012
+
 from __future__ import annotations
 
 import datetime as dt
@@ -15,6 +18,8 @@ from pydantic import (
     Field,
     FiniteFloat,
     ValidationError,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
@@ -101,6 +106,14 @@ class Settings(ReadSettings, TrainingSettings):
     models: dict[str, ModelSettings] = Field({}, max_length=MOST_MODELS)
     sweep: dict[str, Any] = {}
 
+    @field_validator("end")
+    @classmethod
+    def _after_start(cls, end: dt.datetime | None, info: ValidationInfo) -> dt.datetime | None:
+        start = info.data.get("start")
+        if start and end and end.date() < start.date():
+            raise ValueError(f"`start`, {start.date()}, is after it. Swap them, or change one")
+        return end
+
 
 _Checked = TypeVar("_Checked", bound=BaseModel)
 _TABLES: dict[str, type[BaseModel]] = {
@@ -167,7 +180,9 @@ def _described(fault: Mapping[str, Any], source: str, path: tuple[str, ...]) -> 
         reason = f"it should be a table, as in [{'.'.join(path)}{'.NAME' * (key == 'models')}]"
     # Past its key, pydantic's path names the types that it tried.
     keys = path[: {"models": 3, "account": 2, "statistics": 2}.get(path[0], 1)] if path else ()
-    given = "" if isinstance(fault["input"], Mapping) else f"{fault['input']!r} cannot be used: "
+    value = fault["input"]
+    shown = value if isinstance(value, dt.date) else repr(value)
+    given = "" if isinstance(value, Mapping) else f"{shown} cannot be used: "
     return f"{place(source, *keys)}: {given}{reason.rstrip('.')}."
 
 

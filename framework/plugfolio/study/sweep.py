@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,22 +12,24 @@ import pandas as pd
 from plugfolio.arrays import Floats
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError
-from plugfolio.evaluation.metrics import FIVE, per_period, returns_of, summary
-from plugfolio.evaluation.overfitting import overfitting_probability
+from plugfolio.evaluation.metrics import FIVE, Rate, per_period, returns_of, risk_free_rate, summary
+from plugfolio.evaluation.overfitting import overfitting_probability, sharpe_from
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.selection import choose, switch_costs
-from plugfolio.evaluation.significance import Moments
-from plugfolio.evaluation.trials import Trials, count_trials
+from plugfolio.evaluation.trials import TrialCount, count_trials
+from plugfolio.evaluation.verdict import awaiting_audit
 from plugfolio.report.result import Result
-from plugfolio.result.record import SweepRecord
+from plugfolio.result.formats import moment
+from plugfolio.result.record import RunRecord, SweepRecord
+from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.study import record
-from plugfolio.study.comparison import assemble, trial_identity
+from plugfolio.study.comparison import assemble
 from plugfolio.study.execute import (
     ModelRun,
     Stopwatch,
     all_succeeded,
     any_succeeded,
-    execute,
+    audit_fully,
     forecast,
     grouped,
     succeeded,
@@ -37,7 +38,7 @@ from plugfolio.study.experiment import Experiment, StudyInputs, model_names
 from plugfolio.study.grid import Variant, label_of, variants_of
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place
-from plugfolio.study.variants import experiments_of, has_own_market, in_batches
+from plugfolio.study.variants import VariantRuns, run_variants
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
@@ -59,71 +60,83 @@ def sweep(
     with located(place(inputs.source, "sweep")):
         variants = variants_of(settings, grid, inputs.source)
     with timed("variants"):
-        experiment, runs = _run_variants(inputs, variants, options, progress)
-    with timed("selection"):
-        candidates = _candidates(experiment, runs)
-        excess = np.column_stack([_excess(run) for run in candidates])
-        known, winners = choose(excess, _interval(inputs, candidates[0]))
-        chosen = {
-            experiment.start + int(n): candidates[at] for n, at in zip(known, winners, strict=True)
-        }
-        _restore_forecasts(experiment, list(chosen.values()), options, progress)
-        followed = _follow(experiment, chosen)
+        done = run_variants(inputs, variants, options, progress)
+    experiment = done.experiment
     with timed("statistics"):
-        trials = _count(experiment, runs)
-        overfitting = overfitting_probability(excess)
+        trials = count_trials(experiment.market, done.trials, settings.statistics.trial_log)
+    while True:
+        with timed("selection"):
+            candidates = _candidates(experiment, done.runs)
+            excess = _excess_returns(experiment, candidates)
+            chosen = _choose(inputs, done, candidates, excess)
+            picks = list(dict.fromkeys(chosen.values()))
+            _restore_forecasts(experiment, picks, options, progress)
+            followed = _follow(experiment, chosen)
+        compared = replace(experiment, start=min(chosen), account=followed.plan.account)
+        rows = {WALK_FORWARD: _row(followed, picks)}
+        result = assemble(compared, [followed, *_failures(done.runs)], rows, options, timed, trials)
+        with timed("statistics"):
+            result.record.sweep = _record(done, variants, candidates, chosen, excess)
+        if awaiting_audit(result):
+            with timed("full audit"):
+                audit_fully(experiment, picks, options)
+        if succeeded(picks) == picks:
+            break
+        _share_errors(picks, done.runs)
 
-    compared = replace(experiment, start=min(chosen), account=followed.plan.account)
-    failures = [alike[0] for alike in grouped(runs, lambda run: str(run.error)) if alike[0].error]
-    shown, rows = [followed, *failures[:_FAILURES_SHOWN]], {WALK_FORWARD: _row(followed, chosen)}
-    result = assemble(compared, shown, rows, options, timed, trials)
-
-    table = _variants_table(variants, runs, trials)
-    result.tables["sweep"] = table
-    result.tables["selection"] = _selection_table(chosen, experiment.start, followed)
-    ratios = table.set_index("variant")["sharpe"][[run.name for run in candidates]]
+    result.tables["sweep"] = _variants_table(variants, done, trials)
+    result.tables["selection"] = _selection_table(done, chosen, followed)
     models = {
         name: {key: value for key, value in own if key in own.model_fields_set}
         for name, own in settings.models.items()
     }
     result.record.study |= record.plain({"models": models, "sweep": grid})
-    result.record.notes += _notes(result.equity.index[0], candidates, runs, overfitting)
-    result.record.sweep = SweepRecord(
-        variants=len(runs),
-        rivals=len(candidates),
-        failed=len(runs) - len(succeeded(runs)),
-        pbo=overfitting,
-        best_in_hindsight=ratios.fillna(-np.inf).idxmax(),
-        latest_choice=chosen[max(chosen)].name,
-    )
+    result.record.seconds = timed.seconds
+    _describe(result.record, done, variants, candidates, picks)
     return result
-
-
-def _run_variants(
-    inputs: StudyInputs, variants: list[Variant], options: RunOptions, progress: bool | None
-) -> tuple[Experiment, list[ModelRun]]:
-    """Each variant's run, and the experiment on the study's own market, or else the first."""
-    kept, runs = None, {}
-    for experiment in experiments_of(inputs, variants):
-        if kept is None or has_own_market(experiment, inputs):
-            kept = experiment
-        for batch in in_batches(experiment):
-            for run in runs.values():
-                run.release()
-            runs |= {run.name: run for run in execute(batch, options, progress)}
-    assert kept is not None
-    return kept, [runs[variant.name] for variant in variants]
 
 
 def _candidates(experiment: Experiment, runs: list[ModelRun]) -> list[ModelRun]:
     """The variants to choose among. Costs are not a choice, so all have one account."""
     traded = any_succeeded([run for run in runs if run.name in experiment.plans])
-    own = [run for run in traded if run.plan.account == experiment.account]
-    return own or [run for run in traded if run.plan.account == traded[0].plan.account]
+    by_account = grouped(traded, lambda run: repr(run.plan.account))
+    own = (alike for alike in by_account if alike[0].plan.account == experiment.account)
+    return next(own, by_account[0])
 
 
-def _excess(run: ModelRun) -> Floats:
-    return returns_of(run.equity) - per_period(run.plan.account.risk_free, run.periods_per_year)
+def _rate(experiment: Experiment, run: ModelRun, bars: int | None = None) -> Rate:
+    return risk_free_rate(run.plan.account, experiment.market.dates[experiment.start :][:bars])
+
+
+def _excess_returns(experiment: Experiment, runs: list[ModelRun]) -> Floats:
+    """Of shape (bars, runs), for runs that have one account."""
+    rate = per_period(_rate(experiment, runs[0]), runs[0].periods_per_year)
+    return np.column_stack([returns_of(run.equity) - rate for run in runs])
+
+
+def _choose(
+    inputs: StudyInputs, done: VariantRuns, candidates: list[ModelRun], excess: Floats
+) -> dict[int, ModelRun]:
+    """The variant to follow from each row on which a choice is made."""
+    known, winners = choose(excess, _interval(inputs, candidates[0]))
+    if inputs.settings.statistics.choose_by == "rank_ic":
+        for turn, bars in enumerate(known):
+            past = np.nan_to_num(_past_rank_ics(done, candidates, bars), nan=-np.inf)
+            # Variants that share a forecast are told apart by their Sharpe ratios.
+            best = np.flatnonzero(past == past.max())
+            theirs = excess[:bars, best]
+            winners[turn] = best[
+                sharpe_from(theirs.mean(axis=0), (theirs**2).mean(axis=0)).argmax()
+            ]
+    start = done.experiment.start
+    return {start + int(bars): candidates[at] for bars, at in zip(known, winners, strict=True)}
+
+
+def _past_rank_ics(done: VariantRuns, runs: list[ModelRun], bars: int) -> Floats:
+    """Each run's mean rank IC over the outcomes that are known `bars` after the start."""
+    dates = max(bars - done.experiment.settings.horizons[0], 0)
+    daily = np.column_stack([done.rank_ics[run.name][:dates] for run in runs])
+    return pd.DataFrame(daily).mean().to_numpy()
 
 
 def _interval(inputs: StudyInputs, run: ModelRun) -> int:
@@ -158,14 +171,21 @@ def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
             seed_globals(run.plan.model.seed_for("strategy"))
             trading = run.plan.trading
             schedules[run] = replay.schedule(trading.strategy, trading.params, run.signals)
-    # It is as well audited as the least audited of the variants that it followed.
-    weakest = min(picks, key=lambda run: (not run.plan.is_imported, run.audit.probes))
+    weakest = _least_audited(picks)
     signals = _joined({row: run.signals for row, run in chosen.items()})
     followed = ModelRun(WALK_FORWARD, audit=weakest.audit)
     followed.plan, followed.forecast = weakest.plan, ModelSignals(signals, weakest.audit, [], {})
     by_row = {row: schedules[run] for row, run in chosen.items()}
     followed.backtest = Replay(market, min(chosen), account).follow(by_row)
     return followed
+
+
+def _least_audited(runs: list[ModelRun]) -> ModelRun:
+    """An account is no better audited than the variants that it followed."""
+    audits = {run: record.audit(run) for run in runs}
+    return min(
+        runs, key=lambda run: (not audits[run].doubted, audits[run].full, audits[run].probes)
+    )
 
 
 def _joined(parts: Mapping[int, Signals]) -> Signals:
@@ -178,27 +198,82 @@ def _joined(parts: Mapping[int, Signals]) -> Signals:
     return replace(last, scores=scores, eligible=eligible, unit=last.unit if alike else "score")
 
 
-def _row(followed: ModelRun, chosen: Mapping[int, ModelRun]) -> ComparisonRow:
+def _row(followed: ModelRun, picks: list[ModelRun]) -> ComparisonRow:
     """Its forecasts are scored only if they are all of one label."""
     horizon = followed.signals.horizon
-    alike = all(run.plan.forecasts and run.signals.horizon == horizon for run in chosen.values())
+    alike = all(run.plan.forecasts and run.signals.horizon == horizon for run in picks)
     return ComparisonRow(followed.backtest, followed.signals, forecasts=alike)
 
 
-def _count(experiment: Experiment, runs: list[ModelRun]) -> Trials:
-    sharpes = {}
-    for run in runs:
-        if run.error:
-            sharpes[hashlib.sha256(run.name.encode()).hexdigest()] = np.nan
-        else:
-            sharpes[trial_identity(run)] = Moments.of(_excess(run)).sharpe
-    return count_trials(experiment.market, sharpes, experiment.settings.statistics.trial_log)
+def _failures(runs: list[ModelRun]) -> list[ModelRun]:
+    """The first variant to meet each error."""
+    by_message = grouped((run for run in runs if run.error), lambda run: str(run.error))
+    return [alike[0] for alike in by_message[:_FAILURES_SHOWN]]
 
 
-def _variants_table(variants: list[Variant], runs: list[ModelRun], trials: Trials) -> pd.DataFrame:
+def _share_errors(picks: list[ModelRun], runs: list[ModelRun]) -> None:
+    """A forecast that failed its audit takes with it every variant that trades it."""
+    errors = {run.plan.forecast_key: run.error for run in picks if run.forecast_failed}
+    for run in succeeded(runs):
+        run.error = errors.get(run.plan.forecast_key)
+
+
+def _record(
+    done: VariantRuns,
+    variants: list[Variant],
+    candidates: list[ModelRun],
+    chosen: Mapping[int, ModelRun],
+    excess: Floats,
+) -> SweepRecord:
+    experiment, first = done.experiment, candidates[0]
+    ratios = pd.Series({run.name: done.metrics[run.name]["sharpe"] for run in candidates})
+    to_beat = done.baselines[experiment.settings.baseline]
+    held = summary(done.baselines[BUY_AND_HOLD], first.periods_per_year, _rate(experiment, first))
+    return SweepRecord(
+        variants=len(done.runs),
+        rivals=len(candidates),
+        failed=len(done.runs) - len(succeeded(done.runs)),
+        pbo=overfitting_probability(excess),
+        best_in_hindsight=ratios.fillna(-np.inf).idxmax(),
+        latest_choice=chosen[max(chosen)].name,
+        choose_by=experiment.settings.statistics.choose_by,
+        models=list(dict.fromkeys(variant.model for variant in variants)),
+        parameters=list(dict.fromkeys(".".join(keys) for v in variants for keys in v.values)),
+        ahead=sum(run.equity[-1] / run.equity[0] > to_beat[-1] / to_beat[0] for run in candidates),
+        first=moment(experiment.market.dates[experiment.start]),
+        buy_and_hold=held,
+    )
+
+
+def _describe(
+    run_record: RunRecord,
+    done: VariantRuns,
+    variants: list[Variant],
+    candidates: list[ModelRun],
+    picks: list[ModelRun],
+) -> None:
+    """Add what is said of the choice, and name all that the account followed."""
+    entry, parts = run_record.models[WALK_FORWARD], [record.parts(run.plan) for run in picks]
+    for key in ("universe", "forecaster", "strategy"):
+        names = dict.fromkeys(filter(None, (getattr(part, key) for part in parts)))
+        setattr(entry, key, " or ".join(names) or None)
+    entry.reducers = list(dict.fromkeys(name for part in parts for name in part.reducers))
+    model_of = {variant.name: variant.model for variant in variants}
+    entry.followed = list(dict.fromkeys(model_of[run.name] for run in picks))
+    entry.audit = record.audit(_least_audited(picks))
+    entry.folds, entry.cached_folds = done.folds, done.cached_folds
+    run_record.details.append("The comparison starts when there was first a past to choose on.")
+    if len(candidates) < len(succeeded(done.runs)):
+        run_record.notes.append(
+            "Costs, dates and data are not choices, so the selection is among the "
+            f'{len(candidates):,} that share them with "{candidates[0].name}".'
+        )
+
+
+def _variants_table(variants: list[Variant], done: VariantRuns, trials: TrialCount) -> pd.DataFrame:
     settings = []
     figures: list[dict[str, Any]] = []
-    for variant, run in zip(variants, runs, strict=True):
+    for variant, run in zip(variants, done.runs, strict=True):
         values = {
             ".".join(keys): value if isinstance(value, int | float) else label_of(value)
             for keys, value in variant.values.items()
@@ -206,45 +281,36 @@ def _variants_table(variants: list[Variant], runs: list[ModelRun], trials: Trial
         settings.append({"variant": variant.name, "model": variant.model, **values})
         if run.error:
             figures.append({"error": str(run.error).partition("\n")[0]})
-        else:
-            five = summary(run.equity, run.periods_per_year, run.plan.account.risk_free)
-            figures.append({**five, "dsr": trials.deflated_sharpe(Moments.of(_excess(run)))})
-    outcomes = pd.DataFrame(figures, columns=[*FIVE, "dsr", "error"])
-    return pd.concat([pd.DataFrame(settings), outcomes], axis=1)
+            continue
+        figures.append(
+            {**done.metrics[run.name], "dsr": trials.deflated_sharpe(done.leads[run.name])}
+        )
+        if done.rank_ics:
+            figures[-1]["rank_ic"] = pd.Series(done.rank_ics[run.name]).mean()
+    columns = [*FIVE, "dsr", "rank_ic", "error"] if done.rank_ics else [*FIVE, "dsr", "error"]
+    return pd.concat([pd.DataFrame(settings), pd.DataFrame(figures, columns=columns)], axis=1)
 
 
 def _selection_table(
-    chosen: Mapping[int, ModelRun], start: int, followed: ModelRun
+    done: VariantRuns, chosen: Mapping[int, ModelRun], followed: ModelRun
 ) -> pd.DataFrame:
-    rows, picks, account = np.array(list(chosen)), list(chosen.values()), followed.plan.account
-    past = [
-        summary(run.equity[: row - start + 1], run.periods_per_year, account.risk_free)["sharpe"]
-        for row, run in chosen.items()
-    ]
+    rows, picks = np.array(list(chosen)), list(chosen.values())
+    known = list(zip(picks, rows - done.experiment.start, strict=True))
+
+    def past_sharpe(run: ModelRun, bars: int) -> float:
+        rate = _rate(done.experiment, run, bars + 1)
+        return summary(run.equity[: bars + 1], run.periods_per_year, rate)["sharpe"]
+
     switched = [run is not before for run, before in zip(picks, [None, *picks], strict=False)]
-    costs = switch_costs(followed.backtest, account.slippage_bps)[rows - rows[0]]
-    return pd.DataFrame(
+    costs = switch_costs(followed.backtest)[rows - rows[0]]
+    table = pd.DataFrame(
         {
             "date": followed.backtest.equity.index[rows - rows[0]],
             "variant": [run.name for run in picks],
-            "past_sharpe": past,
+            "past_sharpe": [past_sharpe(run, bars) for run, bars in known],
             "switch_cost": np.where(switched, costs, 0.0),
         }
     )
-
-
-def _notes(
-    first: pd.Timestamp, candidates: list[ModelRun], runs: list[ModelRun], overfitting: float
-) -> list[str]:
-    notes = [f"The comparison starts on {first.date()}, when there was first a past to choose on."]
-    if len(candidates) < len(succeeded(runs)):
-        notes.append(
-            "Costs, dates and data are not choices, so the selection is among the "
-            f'{len(candidates):,} that share them with "{candidates[0].name}".'
-        )
-    if np.isnan(overfitting):
-        notes.append(
-            "There is no probability of backtest overfitting: it needs 32 bars, and variants that "
-            "differ in more than costs, dates or data."
-        )
-    return notes
+    if done.rank_ics:
+        table["past_rank_ic"] = [_past_rank_ics(done, [run], bars)[0] for run, bars in known]
+    return table

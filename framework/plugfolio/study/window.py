@@ -24,6 +24,11 @@ def until(market: Market, end: dt.datetime | None) -> Market:
 def first_decision_row(market: Market, start: dt.datetime | None, train: int) -> int:
     """The first bar on or after `start`; by default, after `train` bars or half the data."""
     row = min(train, len(market) // 2) if start is None else int(market.dates.searchsorted(start))
+    if start is not None and row == len(market):
+        raise InputError(
+            f"`start` is {start.date()}, after the last bar of the data, {_span(market)}. "
+            "Choose an earlier day."
+        )
     if len(market) - row < _FEWEST_BARS_TO_TRADE:
         cause = "Too little history" if start is None else f"`start` is {start.date()}"
         raise InputError(
