@@ -19,6 +19,7 @@ from plugfolio.cli.orders import orders
 from plugfolio.cli.plugins import plugins
 from plugfolio.cli.run import run
 from plugfolio.cli.sweep import sweep
+from plugfolio.cli.trials import trials
 from plugfolio.errors import InputError, PlugfolioError
 
 
@@ -52,7 +53,7 @@ def _app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
-    for command in (demo, run, sweep, audit, orders, compare, fetch, data, plugins, new):
+    for command in (demo, run, sweep, audit, orders, compare, trials, fetch, data, plugins, new):
         app.command()(command)
     for point in entry_points(group="plugfolio.commands"):
         try:
