@@ -18,9 +18,10 @@ from plugfolio.walkforward.signals import Signals
 _QUANTILES = range(1, 6)
 # Two points always lie on a line.
 _FEWEST_SYMBOLS = 3
-# Above this share of their variance, scores are mostly a fixed ranking between fits.
-_MOSTLY_FIXED = 0.8
-_FEWEST_BARS_TO_MOVE = 20
+# Above this share of the variance of their ranks, scores are mostly one ranking between fits.
+_MOSTLY_FIXED = 0.7
+# So many days of each fold are enough to tell, and fewer are too few.
+_DAYS_SAMPLED = 20
 
 
 def score_forecasts(market: Market, signals: Signals, start: int, fill: str = "open") -> Measures:
@@ -58,7 +59,9 @@ def by_horizon(
 ) -> Measures:
     """The table "horizons": the scores' IC and rank IC over each of `horizons`."""
     means = {
-        horizon: daily_scores(market, signals.scores, start, horizon, fill)[["ic", "rank_ic"]].mean()
+        horizon: daily_scores(market, signals.scores, start, horizon, fill)[
+            ["ic", "rank_ic"]
+        ].mean()
         for horizon in horizons
     }
     return Measures(tables={"horizons": pd.DataFrame(means).T.reset_index(names="horizon")})
@@ -69,16 +72,17 @@ def fixed_ranking(signals: Signals, start: int, refit: int) -> Measures:
     fixed = whole = 0.0
     for first in range(start, len(signals.scores), refit):
         fold = signals.scores[first : first + refit]
-        fold = pd.DataFrame(fold[:, np.isfinite(fold).sum(axis=0) >= _FEWEST_BARS_TO_MOVE])
-        spread = fold.sub(fold.mean(axis=1), axis=0)
+        days = fold[:: max(len(fold) // _DAYS_SAMPLED, 1)]
+        ranks = pd.DataFrame(_ranks(days[:, np.isfinite(days).sum(axis=0) >= _DAYS_SAMPLED]))
+        spread = ranks.sub(ranks.mean(axis=1), axis=0)
         fixed += (spread.mean() ** 2 * spread.count()).sum()
         whole += (spread**2).sum().sum()
     if not fixed > _MOSTLY_FIXED * whole:
         return Measures()
     note = (
-        f"Its scores hardly move within a fold: {fixed / whole:.0%} of their variance is each "
-        "symbol's own average. It holds much the same symbols from one fit to the next, so compare "
-        'it with forecaster = "training-mean".'
+        f"Its scores hardly move within a fold: each symbol's average rank there explains "
+        f"{fixed / whole:.0%} of the ranking. It may have learnt only each symbol's drift, so "
+        'compare it with forecaster = "training-mean".'
     )
     return Measures(notes=[note])
 
