@@ -70,7 +70,7 @@ class Broker(bt.brokers.BackBroker):
     def __init__(self, ledger: Ledger, calendar: Calendar, feeds: list[Feed]) -> None:
         super().__init__()
         self.ledger, self._calendar, self._feeds = ledger, calendar, feeds
-        self.p.cash = ledger.cash
+        self.p.cash = ledger.context.account.cash
         self._factors: Any = ledger.bars.factor.data
         self._matcher = Matcher(ledger.bars, ledger.context.market.dates)
         self._sizings: dict[int, _Sizing] = {}
