@@ -127,7 +127,7 @@ def moments(xs: Floats, ys: Floats, window: int, statistic: int, out: Floats) ->
 
 
 @kernel
-def count_below(xs: Floats, window: int, places: Floats) -> None:
+def add_places(xs: Floats, window: int, places: Floats) -> None:
     """Add to `places` the earlier values of the window that are below today's; a tie is a half."""
     for symbol in range(len(xs)):
         x = xs[symbol]

@@ -12,14 +12,21 @@ from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.features.formula.kernels import FLAT, kernel
 
 
+def levels(x: Floats) -> Ints:
+    """Each value's position among its date's distinct values. A blank's is the count of symbols."""
+    # numpy's fast sort takes no NaN.
+    keys, out = np.fmin(x, np.inf, dtype=np.float64, order="C"), np.empty(x.shape, np.uint32)
+    _levels(keys, keys.argsort(axis=1).view(np.uintp), out)
+    return out
+
+
 def places(eligible: Bools, x: Floats) -> Floats:
     """Each value's rank from 1 among its date's eligible ones, with ties averaged.
 
     A symbol that is not eligible gets the rank that it would have if it alone joined them.
     """
-    # numpy's fast sort takes no NaN.
-    keys, out = np.fmin(x, np.inf, dtype=np.float64, order="C"), np.empty(x.shape)
-    _places(keys, keys.argsort(axis=1), np.array(eligible, order="C"), out)
+    out = np.empty(x.shape)
+    _places(levels(x), np.array(eligible, order="C"), out)
     return out
 
 
@@ -27,13 +34,13 @@ def rank(eligible: Bools, x: Floats, group: Floats | None = None) -> Floats:
     counted = eligible & np.isfinite(x)
     sizes = np.count_nonzero(counted, axis=1, keepdims=True)
     if group is None:
-        return places(eligible, x) / (sizes + ~counted)
+        return places(counted, x) / (sizes + ~counted)
     cells = _cells(x, group)
     members = np.bincount(cells.ravel(), counted.ravel())
     # With each date in order of group and then of value, a group's places follow those before it.
-    keys = cells + places(np.ones_like(eligible), x) / (x.shape[1] + 2)
+    keys = cells * x.shape[1] + levels(x) + x * 0
     before = (members.cumsum() - members)[cells] - (sizes.cumsum(axis=0) - sizes)
-    return (places(eligible, keys) - before) / (members[cells] + ~counted)
+    return (places(counted, keys) - before) / (members[cells] + ~counted)
 
 
 def mean(eligible: Bools, x: Floats, group: Floats | None = None) -> Floats:
@@ -94,18 +101,38 @@ def _centred(eligible: Bools, x: Floats, cells: Ints) -> Floats:
 
 
 @kernel
-def _places(keys: Floats, orders: Ints, eligible: Bools, out: Floats) -> None:
+def count_below(level: Ints, counted: Bools, below: Ints) -> None:
+    """Set `below[k]`, for k up to the count of symbols, to how many counted levels are under k."""
+    for k in range(len(below)):
+        below[k] = 0
+    for i in range(len(level)):
+        below[level[i]] += counted[i]
+    total = 0
+    for k in range(len(below)):
+        below[k], total = total, total + below[k]
+
+
+@kernel
+def _levels(keys: Floats, orders: Ints, out: Ints) -> None:
     dates, symbols = keys.shape
     for date in range(dates):
-        key, order, counted = keys[date], orders[date], eligible[date]
-        first = below = 0
-        while first < symbols:
-            value, stop, tied = key[order[first]], first + 1, int(counted[order[first]])
-            while stop < symbols and key[order[stop]] == value:
-                tied += counted[order[stop]]
-                stop += 1
-            finite = abs(value) < np.inf
-            for at in range(first, stop):
-                place = below + (tied + 2 - counted[order[at]]) / 2
-                out[date, order[at]] = place if finite else np.nan
-            first, below = stop, below + tied * finite
+        key, order, into = keys[date], orders[date], out[date]
+        level, last = -1, -np.inf
+        for i in range(symbols):
+            value = key[order[i]]
+            level += value > last
+            into[order[i]] = level if abs(value) < np.inf else symbols
+            last = value
+
+
+@kernel
+def _places(levels: Ints, eligible: Bools, out: Floats) -> None:
+    dates, symbols = levels.shape
+    below = np.empty(symbols + 2, np.int32)
+    up_to = below[1:]
+    for date in range(dates):
+        level, counted, into = levels[date], eligible[date], out[date]
+        count_below(level, counted, below)
+        for i in range(symbols):
+            place = (below[level[i]] + up_to[level[i]] + 2 - counted[i]) / 2
+            into[i] = place if level[i] < symbols else np.nan

@@ -136,7 +136,7 @@ def _standardised(x: Floats, window: int, power: int) -> tuple[Floats, Floats]:
 def rank(x: Floats, window: int) -> Floats:
     """Today's rank in its window over the count of known values, with ties averaged."""
     places = _double(x) * 0 + 1  # Blank where today is.
-    kernels.count_below(_double(x), window, places)
+    kernels.add_places(_double(x), window, places)
     return np.divide(places, count(x, window), out=places)
 
 
