@@ -1,4 +1,8 @@
-"""Runs every snippet in the docs, page by page, and every example."""
+"""Runs every snippet in the docs, page by page, and every example.
+
+A block with `title="NAME"` is saved as that file, and not run. The lines of an `output` block must
+appear, in order, in what the block before it printed; "..." stands for any text.
+"""
 
 import re
 import shlex
@@ -21,6 +25,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The other papers' examples are run, and their pages read, by their methods' tests.
 SCRIPTS = sorted([*ROOT.glob("examples/*_strategy.py"), *ROOT.glob("examples/paper_[ce].py")])
 STUDIES = sorted(p for p in (ROOT / "examples").rglob("*.toml") if p.name != "pyproject.toml")
+BLOCK = re.compile(r'^```(\w*)(?: title="(.+?)")?\n((?s:.*?))^```', re.MULTILINE)
 MODEL = '[models.momentum]\nforecaster = "momentum"\n'
 
 
@@ -55,15 +60,27 @@ def run_study(text, cli):
 
 
 def run_commands(text, cli):
+    printed = ""
     for program, *arguments in filter(None, (shlex.split(c, True) for c in text.splitlines())):
         if program == "plugfolio" and arguments[0] not in ("demo", "fetch"):
             finished = cli(*arguments)
-            assert finished.status == 0, f"{arguments}: {finished.err}"
+            # A page may show a command failing, and then says so beside it.
+            assert bool(finished.status) == ("# fails" in text), f"{arguments}: {finished.err}"
+            printed += finished.out + finished.err
         elif program == "pytest":
             subprocess.run([sys.executable, "-m", "pytest", *arguments], check=True)
         else:
             # Installing, downloading, the demo and the examples have tests of their own.
             assert re.fullmatch(r"make|plugfolio|pip|python3?|py|export", program), program
+    return printed
+
+
+def assert_shown(expected, printed):
+    rest = " ".join(printed.split())
+    for piece in re.split(r"\n|\.\.\.", expected):
+        piece = " ".join(piece.split())
+        assert piece in rest, f"{piece!r} is not in:\n{printed}"
+        rest = rest.partition(piece)[2] if piece else rest
 
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
@@ -77,19 +94,25 @@ def test_a_pages_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=named)
-def test_a_pages_snippets_run(page, cli, monkeypatch):
+def test_a_pages_snippets_run(page, cli, monkeypatch, capsys):
     write_sample_files()
     script = types.ModuleType("snippets")
     monkeypatch.setitem(sys.modules, script.__name__, script)
-    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-    for language, text in blocks:
-        assert language in ("python", "toml", "sh", "text")
-        if language == "python":
+    printed = ""
+    for language, file, text in BLOCK.findall(page.read_text("utf-8")):
+        assert file or language in ("python", "toml", "sh", "text", "output")
+        if file:
+            Path(file).parent.mkdir(parents=True, exist_ok=True)
+            Path(file).write_text(text, "utf-8")
+        elif language == "python":
             exec(compile(text, named(page), "exec"), vars(script))
+            printed = capsys.readouterr().out
         elif language == "toml":
             run_study(text, cli)
         elif language == "sh":
-            run_commands(text, cli)
+            printed = run_commands(text, cli)
+        elif language == "output":
+            assert_shown(text, printed)
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=named)

@@ -41,7 +41,8 @@ def test_the_sample_prices_give_a_report_that_opens_again(cli):
 @pytest.mark.parametrize("file", ["wind_600519.SH.xlsx", "yahoo_2022_BHP.csv"])
 def test_a_vendors_file_loads(real_data, file):
     manifest = pd.read_csv(real_data / "vendor-files/manifest.csv", index_col="file")
-    assert len(plugfolio.load(real_data / "vendor-files" / file)) == manifest.loc[file, "rows"]
+    market = plugfolio.load(real_data / "vendor-files" / file)
+    assert len(market) == manifest.loc[file, "rows_with_price"]
 
 
 def test_trees_on_the_csi_300(real_data):
