@@ -127,7 +127,7 @@ def test_random_damage_to_a_file_never_gives_a_traceback(tmp_path, seed):
 
 def test_a_sparse_table_that_would_fill_memory_is_refused():
     rows = pd.DataFrame({"date": pd.date_range("1960-01-01", periods=20_000), "close": 1.0})
-    with pytest.raises(plugfolio.InputError, match="limit is 100,000,000 dates x symbols"):
+    with pytest.raises(plugfolio.InputError, match="limit is 250,000,000 dates x symbols"):
         plugfolio.load(rows.assign(symbol=[f"S{row}" for row in rows.index]))
 
 

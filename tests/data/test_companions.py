@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import plugfolio
-from plugfolio.data.load import load_holdings, load_signals
+from plugfolio.data.load import load_signals, read_holdings
 from plugfolio.data.symbols import locate
 from tests.data.markets import flat_market, values
 
@@ -224,12 +224,20 @@ def test_doubtful_signals_are_refused(write, text, message):
     ],
 )
 def test_holdings_are_summed_by_symbol_with_any_cash(write, text, expected):
-    assert load_holdings(write(text), WEEK) == expected
+    assert read_holdings(write(text), WEEK)[:2] == expected
 
 
-def test_a_holding_without_prices_is_refused(write):
-    with pytest.raises(plugfolio.InputError, match=r'line 3: the prices have no symbol "Z"'):
-        load_holdings(write("symbol,shares\nA,1\nZ,1\n"), WEEK)
+def test_a_brokers_export_gives_shares_cash_and_what_is_outside_the_study(write):
+    path = write("""
+        Symbol,Description,Quantity,Last Price,Current Value
+        A,ALPHA INC,100,$10.00,"$1,000.00"
+        SPAXX**,HELD IN MONEY MARKET,,,$250.50
+        CASHX,BANK DEPOSIT SWEEP,"2,000",$1.00,"$2,000.00"
+        COWZ,PACER US CASH COWS 100,7,$50.00,$350.00
+        Pending Activity,,,,-$50.00
+        Account Total,,,,"$3,550.50"
+        """)
+    assert read_holdings(path, WEEK) == ({"A": 100}, 2200.5, {"COWZ": 7})
 
 
 def test_the_real_index_has_its_members_every_day(real_data):

@@ -41,7 +41,7 @@ def test_a_split_is_adjusted_from_the_first_bar(evidence):
         {"split": [1, 2, 1]},
         {"adjusted": [1, 1, 1]},
         {"adjusted": ["qfq"] * 3},
-        {"split": ["train", "valid", "test"], "dividend": [0, 1, 0]},
+        {"split": ["train", "valid", "test"]},
     ],
 )
 def test_prices_that_are_adjusted_already_are_not_adjusted_again(column):

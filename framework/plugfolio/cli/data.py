@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+import json
+from pathlib import Path, PurePath
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,28 +21,57 @@ def data(
     paths: Annotated[
         list[Path], typer.Argument(metavar="PATH...", help="Files, folders or globs.")
     ],
-    column: Annotated[
+    vendor: Annotated[str | None, typer.Option(metavar="NAME", help="Such as crsp.")] = None,
+    columns: Annotated[
         list[str] | None,
-        typer.Option("--columns", metavar="ROLE=HEADER,...", help="Say which column is which."),
+        typer.Option(metavar="ROLE=HEADER,...", help="Say which column is which."),
     ] = None,
     date_format: Annotated[
         str | None, typer.Option(metavar="FORMAT", help="Such as %d/%m/%Y.")
     ] = None,
     encoding: Annotated[str | None, typer.Option(metavar="NAME", help="Such as big5.")] = None,
+    separator: Annotated[str | None, typer.Option(metavar="MARK", help='Such as ";".')] = None,
     decimal: Annotated[str | None, typer.Option(metavar="MARK", help='"." or ",".')] = None,
+    timezone: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ZONE", help="The exchange's, or PATTERN=ZONE for some symbols."),
+    ] = None,
+    units: Annotated[
+        list[str] | None, typer.Option(metavar="ROLE=N,...", help="Such as volume=100.")
+    ] = None,
+    currency: Annotated[str | None, typer.Option(metavar="CODE", help="Such as USD.")] = None,
+    adjusted: Annotated[
+        str | None,
+        typer.Option(metavar="FOR", help="What the prices hold already: none, splits or all."),
+    ] = None,
+    plugins: Annotated[
+        list[Path] | None, typer.Option(metavar="FOLDER", help="Plugins that add vendors.")
+    ] = None,
     everything: Annotated[bool, typer.Option("--all", help="List every finding.")] = False,
 ) -> None:
     """Show how files are read and what is wrong with them."""
+    from plugfolio.data.reader import Reader
+    from plugfolio.data.settings import read_settings
     from plugfolio.data.sources import find_sources
     from plugfolio.data.survey import survey
-    from plugfolio.data.table import Options
+    from plugfolio.host.registry import Registry
 
-    options = Options(_columns(column or []), date_format, encoding, decimal)
-    readings, errors = survey(find_sources(paths), options)
+    zones = _table(timezone)
+    settings = read_settings(
+        data=paths,
+        vendor=vendor,
+        columns=_table(columns),
+        date_format=date_format,
+        encoding=encoding,
+        separator=separator,
+        decimal=decimal,
+        timezone=zones[0] if isinstance(zones, list) else zones,
+        units=_table(units),
+        currency=currency,
+        adjusted=adjusted,
+    )
+    readings, errors = survey(find_sources(paths), Reader(settings, Registry(plugins or ())))
     for reading in readings:
-        if reading.error:
-            errors.append(reading.error)
-            continue
         _show(reading)
         if reading.market:
             _show_health(reading.market, everything)
@@ -50,42 +80,81 @@ def data(
         raise InputError("\n".join(errors))
 
 
-def _columns(given: list[str]) -> dict[str, str] | list[str]:
-    items = [item.strip() for text in given for item in text.split(",")]
+def _table(given: list[str] | None) -> dict[str, str] | list[str] | None:
+    """`a=1,b=2` as a mapping, and `a,b` as a list."""
+    items = [item.strip() for text in given or () for item in text.split(",")]
     if all("=" in item for item in items):
-        return dict(item.split("=", 1) for item in items)
+        return dict(item.split("=", 1) for item in items) or None
     return items
 
 
 def _show(reading: Reading) -> None:
     first, market = reading.first, reading.market
-    typer.secho(listed([source.name for source in reading.sources], most=3), bold=True)
+    typer.secho(listed([file.name for file in reading.files], most=3), bold=True)
     if reading.kind == "unknown":
         _line("Read as", "nothing: it has no prices, and no symbols with dates or sectors")
         return
-    _line("Read as", f"{reading.kind}, {reading.rows:,} rows ({first.form})")
-    roles = reading.roles
-    pairs = [role if role == header else f'{role} = "{header}"' for role, header in roles.items()]
-    _line("Columns", ", ".join(pairs))
-    if others := [header for header in first.headers if header not in roles.values()]:
+    _line("Read as", f"{reading.kind}, {reading.rows:,} rows")
+    _line("Columns", ", ".join(reading.roles))
+    if others := [header for header in first.headers if header not in reading.roles.values()]:
         _line("Others", listed(others, most=10))
     if market:
-        from plugfolio.data.calendar import periods_per_year
-
-        span = f"{market.dates[0].date()} to {market.dates[-1].date()}"
-        _line("Symbols", f"{len(market.symbols):,}: {listed(market.symbols)}")
-        _line("Bars", f"{len(market):,}, {span}, {periods_per_year(market.dates):,.0f} a year")
-        changes = int((market.array("factor")[1:] != market.array("factor")[:-1]).sum())
-        none = "none in the file; unless its prices are adjusted, dividends and splits are losses"
-        _line("Adjustments", f"{changes:,} dividends and splits" if changes else none)
+        _show_market(market)
     for note in reading.notes:
         _line("Note", note)
+    if lines := _as_settings(reading):
+        _line("Description", "to fix it as it is, paste this at the end of a study")
+        typer.echo("\n".join(f"    {line}" for line in lines))
+
+
+def _show_market(market: Market) -> None:
+    from plugfolio.data.calendar import periods_per_year
+    from plugfolio.data.companions import changes_in
+
+    span = f"{market.dates[0].date()} to {market.dates[-1].date()}"
+    _line("Symbols", f"{len(market.symbols):,}: {listed(market.symbols)}")
+    _line("Bars", f"{len(market):,}, {span}, {periods_per_year(market.dates):,.0f} a year")
+    changes = len(changes_in(market, "factor", 1.0))
+    none = "none in the file; unless its prices are adjusted, dividends and splits are losses"
+    _line("Adjustments", f"{changes:,} dividends and splits" if changes else none)
+    restated = 'taken as restated for later splits; if they are as traded, set adjusted = "none"'
+    _line("Levels", "as traded" if market.true_levels else restated)
+
+
+def _as_settings(reading: Reading) -> list[str]:
+    """The description as a table of a study file, with the basis of each part beside it."""
+    from plugfolio.data.description import Fact
+    from plugfolio.data.settings import FileSettings
+
+    facts = dict(reading.description.facts)
+    named = {role: header for role, header in reading.roles.items() if role != header}
+    if named and "columns" not in facts:
+        facts["columns"] = Fact(named, "from the headers")
+    paths = [PurePath(file.name) for file in reading.files]
+    pattern = paths[0].name
+    if len(paths) > 1:
+        folder = paths[0].parent.name if len({path.parent for path in paths}) == 1 else ""
+        pattern = (PurePath(folder) / f"*{paths[0].suffix}").as_posix()
+    lines = [
+        f"{key} = {_toml(facts[key].value)}  # {facts[key].basis}"
+        for key in FileSettings.model_fields
+        if key in facts
+    ]
+    return lines and [f"[files.{_toml(pattern)}]", *lines]
+
+
+def _toml(value: Any) -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    keys = [key if key.isidentifier() and key.isascii() else _toml(key) for key in value]
+    pairs = [f"{key} = {_toml(item)}" for key, item in zip(keys, value.values(), strict=True)]
+    return f"{{ {', '.join(pairs)} }}"
 
 
 def _show_health(market: Market, everything: bool) -> None:
     from plugfolio.data.health import check
 
-    findings = check(market)
+    findings = check(market, everything)
     _line("Health", f"findings: {len(findings):,}" if len(findings) else "nothing found")
     findings["day"] = findings["date"].dt.strftime("%Y-%m-%d").fillna("")
     width = max(map(len, findings["symbol"]), default=0)

@@ -1,4 +1,4 @@
-"""`Bars`: the rows of one table of prices, parsed and in our units."""
+"""`PriceRows`: the rows of one table of prices, parsed, in our units and under our names."""
 
 import re
 from dataclasses import dataclass, replace
@@ -7,38 +7,58 @@ import numpy as np
 import pyarrow as pa
 
 from plugfolio.arrays import Floats
-from plugfolio.data.aliases import BAR_ROLES, plain, stated_unit
+from plugfolio.data.aliases import BAR_ROLES, plain
 from plugfolio.data.dates import Stamps, is_full_date, shown
+from plugfolio.data.description import Description
 from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import PRICES
-from plugfolio.data.symbols import a_share, symbol_in_title
+from plugfolio.data.symbols import COIN, a_share, chinese_code
 from plugfolio.data.table import Labels, Places, Table, is_text
-from plugfolio.data.units import is_amount, volume_and_amount_units
-from plugfolio.errors import InputError
+from plugfolio.data.units import bounds, find_units, first_day_bounds, is_amount
+from plugfolio.data.zones import Times
+from plugfolio.errors import InputError, listed
 
 _POSITIVE = (*PRICES, "adj_close", "adj_factor", "adj_divisor", "pre_close")
 _NUMBERS = (*_POSITIVE, "volume", "amount")
-_SIZES = ("total_shares", "float_shares", "market_cap")
-_OTHER_NUMBERS = (*_SIZES, "limit_up", "limit_down", "turnover", "split", "dividend")
+_OTHER_NUMBERS = ("total_shares", "float_shares", "market_cap", "limit_up", "limit_down")
+_OTHER_NUMBERS += ("turnover", "split", "dividend")  # type: ignore[assignment]
 _FLAGS = ("suspended", "trading", "is_st")
-_TEXT = ("name", "sector")
+_TEXT = ("name", "sector", "currency")
 # The level of an adjusted column foretells later splits, so none is kept beside the raw one.
 _ADJUSTED = ("adj_open", "adj_high", "adj_low", "adj_close", "adj_volume")
-PRICE_ROLES = ("date", "time", "symbol", *_NUMBERS, *_OTHER_NUMBERS, *_FLAGS, *_TEXT, *_ADJUSTED)
+_NAMED = ("date", "time", "symbol", *_NUMBERS, *_OTHER_NUMBERS, *_FLAGS, *_TEXT, *_ADJUSTED)
+# No header has these roles unless a vendor or the user says so.
+_SPECIAL = ("total_return", "delisting_return", "change", "split_divisor", "dividend_factor")
+_SPECIAL += ("applied_factor", "traded_close")  # type: ignore[assignment]
+PRICE_ROLES = (*_NAMED, *_SPECIAL, "ticker", "delisting_row")
 RESERVED = {"returns", "traded", "factor", "member", "delisted"} | {f"raw_{x}" for x in PRICES}
+# The evidence of corporate actions that is still to be applied, by what prices are adjusted for.
+_ALWAYS = ("pre_close", "delisting_return")
+_DIVIDENDS = (*_ALWAYS, "adj_close", "total_return", "dividend", "dividend_factor", "adj_factor")
+_EVERYTHING = (*_DIVIDENDS, "file_factor", "adj_divisor", "split", "split_divisor")
+_TO_APPLY = {"all": _ALWAYS, "splits": _DIVIDENDS, "none": _EVERYTHING, None: _EVERYTHING}
+_LOOKALIKES = {
+    "dividend": re.compile(r"div(?!isor|is)(?!.*(yield|yld|ttm|ratio|rate|pay))|.*(分红|派息)"),
+    "split": re.compile(r"(stock|share)?split|.*(送股|转增)"),
+    "open": re.compile(r"(?!.*openint).*(open|开盘)(?!time)"),
+    "volume": re.compile(r".*(volume|成交量)"),
+}
+_CHINESE_HEADERS = re.compile("盘|涨|码|额|简称|手")
 
 
 @dataclass
-class Bars:
+class PriceRows:
     places: Places
-    stamps: Stamps
+    description: Description
+    times: Times
     symbols: Labels
     numbers: dict[str, Floats]
     texts: dict[str, Labels]
-    # The header behind each of our names.
-    headers: dict[str, str]
+    # The columns that tell of dividends, splits and delistings, and are not in the prices yet.
+    evidence: dict[str, Floats]
+    roles: dict[str, str]
+    region: str
     notes: list[str]
-    date_order: str | None
 
 
 def has_prices(table: Table) -> bool:
@@ -48,46 +68,46 @@ def has_prices(table: Table) -> bool:
 def price_table(table: Table) -> Table:
     """`table` with a row for each bar, and a date column even if only its name gave the date."""
     table = long_form(table, "close")
-    day = re.search(r"\d{4}-?\d\d-?\d\d", table.title)
+    day = re.search(r"\d{4}-?\d\d-?\d\d", table.name)
     if day and is_full_date(day[0]) and "date" not in table.roles and "symbol" in table.roles:
         return with_constant(table, "date", day[0])
-    if (
-        "date" in table.roles
-        and "symbol" not in table.roles
-        and (found := _column_of_symbols(table))
-    ):
-        columns = {**table.renamed, "symbol": found}
-        return replace(table, options=replace(table.options, columns=columns, used=set()))
+    if "date" in table.roles and "symbol" not in table.roles and (found := _symbol_header(table)):
+        return replace(table, found={"symbol": found})
     return table
 
 
-def read_bars(table: Table) -> Bars:
+def read_bars(table: Table) -> PriceRows:
     """Parse a table from `price_table`."""
     table.header("close", "adj_close")
     stamps = table.stamps()
-    date_order, dated = table.date_order, ~np.isnat(stamps)
+    dated = ~np.isnat(stamps)
     table, stamps = table.where(dated), stamps if dated.all() else stamps[dated]
-    headers = {role: header for role, header in table.roles.items() if role in PRICE_ROLES}
-    symbols = Labels(np.zeros(table.length, np.int32), [symbol_in_title(table.title) or "ASSET"])
-    if "symbol" in headers:
-        symbols = table.symbols(headers["symbol"])
+    headers = {role: header for role, header in table.roles.items() if role in _NAMED}
     if "close" not in headers:
         headers |= {role[4:]: headers.pop(role) for role in _ADJUSTED if role in headers}
+        table.description.settle("adjusted", "all", "it has only adjusted prices")
+    symbols = _symbols(table)
     numbers = {role: table.numbers(headers[role]) for role in _NUMBERS if role in headers}
     numbers |= {role: table.flags(role) for role in _FLAGS if role in headers}
     if "status" in table.roles and "suspended" not in numbers:
         numbers["suspended"] = table.halts(table.roles["status"])
-    if plain(headers["close"]) == "prc":
-        # CRSP marks the midpoint of a day's quotes, when nothing traded, with a minus sign.
-        numbers["close"] = np.abs(numbers["close"])
-    bars = Bars(table.places, stamps, symbols, numbers, {}, headers, table.notes, date_order)
-    _check_rows(table, bars)
-    _add_others(table, bars)
-    _convert_units(table, bars)
-    return bars
+    if "trading" in numbers:
+        numbers["suspended"] = np.fmax(1 - numbers.pop("trading"), numbers.get("suspended", np.nan))
+    _check_rows(table, numbers, headers, symbols, stamps)
+    texts = _add_others(table, numbers, headers)
+    evidence = _evidence(table, numbers)
+    region = _region(table, symbols.names)
+    _convert_units(table, numbers, symbols, stamps, region)
+    _settle_adjusted(table, numbers, evidence, stamps, region)
+    wanted = _TO_APPLY[table.description["adjusted"]]
+    _note_unused(table, headers, evidence)
+    evidence = {role: values for role, values in evidence.items() if role in wanted}
+    times = Times(table, stamps, symbols)
+    parsed = (times, symbols, numbers, texts, evidence, table.roles, region, table.notes)
+    return PriceRows(table.places, table.description, *parsed)
 
 
-def _column_of_symbols(table: Table) -> str | None:
+def _symbol_header(table: Table) -> str | None:
     """A column called Name, or nothing, that holds tickers or tells a day's rows apart."""
     unnamed = [header for header in table.headers if UNNAMED.fullmatch(header)]
     for header in filter(None, [table.roles.get("name"), *unnamed]):
@@ -100,58 +120,210 @@ def _column_of_symbols(table: Table) -> str | None:
     return None
 
 
-def _check_rows(table: Table, bars: Bars) -> None:
-    codes, names = bars.symbols
-    if names[0] == "" and (nameless := (codes == 0) & (bars.numbers["close"] > 0)).any():
+def _symbols(table: Table) -> Labels:
+    if "symbol" not in table.roles:
+        return Labels(np.zeros(table.length, np.int32), [table.title or "ASSET"])
+    codes, names = table.symbols(table.roles["symbol"])
+    suffix = table.description.vendor.symbol_suffix
+    if not (suffix and (header := table.spelt(suffix.column))):
+        return Labels(codes, names)
+    kinds = table.labels(header)
+    endings = [f"-{kind}" if kind and kind not in suffix.plain else "" for kind in kinds.names]
+    pairs, codes = np.unique(codes * len(endings) + kinds.codes, return_inverse=True)
+    return Labels(codes, [names[at // len(endings)] + endings[at % len(endings)] for at in pairs])
+
+
+def _check_rows(
+    table: Table,
+    numbers: dict[str, Floats],
+    headers: dict[str, str],
+    symbols: Labels,
+    stamps: Stamps,
+) -> None:
+    codes, names = symbols
+    if names[0] == "" and (nameless := (codes == 0) & (numbers["close"] > 0)).any():
         place = table.places[nameless.argmax()]
         raise InputError(f"{place} has a price but no symbol. Add it or drop the row.")
     for role in ("close", *_POSITIVE, "volume"):
-        if role in bars.numbers and (negative := bars.numbers[role] < 0).any():
-            row = int(negative.argmax())
-            cause = f"is negative, for {names[codes[row]]} on {shown(bars.stamps[row])}"
-            remedy = (
-                "Correct it."
-                if role == "volume"
-                else "Subtracting dividends from past prices does that, and distorts every return. "
-                "Use prices adjusted by ratio, or raw prices with an adj_factor column."
+        if role not in numbers or not (negative := numbers[role] < 0).any():
+            continue
+        if table.description.vendor.negative_is_quote:
+            numbers[role] = np.where(
+                negative, -numbers[role] if role in PRICES else np.nan, numbers[role]
             )
-            raise InputError(f"{table.fault(row, bars.headers[role], cause)} {remedy}")
+            continue
+        row = int(negative.argmax())
+        cause = f"is negative, for {names[codes[row]]} on {shown(stamps[row])}"
+        remedy = (
+            "Correct it."
+            if role == "volume"
+            else "Subtracting dividends from past prices does that, and distorts every return. "
+            "Use prices adjusted by ratio, or raw prices with an adj_factor column."
+        )
+        raise InputError(f"{table.fault(row, headers[role], cause)} {remedy}")
 
 
-def _add_others(table: Table, bars: Bars) -> None:
-    """Optional and unknown columns, each as numbers if it mostly is, and else as text."""
-    used = set(bars.headers.values())
-    known = {role: bars.headers[role] for role in (*_OTHER_NUMBERS, *_TEXT) if role in bars.headers}
-    given = {header: name for name, header in table.renamed.items()}
+def _add_others(
+    table: Table, numbers: dict[str, Floats], headers: dict[str, str]
+) -> dict[str, Labels]:
+    """Optional and unknown columns join `numbers` if they mostly are. Returns the rest as text."""
+    known = {role: headers[role] for role in (*_OTHER_NUMBERS, *_TEXT) if role in headers}
+    given = {header: name for name, header in table.renamed.items() if name not in _SPECIAL}
+    dropped = table.description.vendor.dropped.split()
     for header in table.headers:
-        if header not in used and not UNNAMED.fullmatch(header):
+        if not (
+            header in headers.values() or UNNAMED.fullmatch(header) or plain(header) in dropped
+        ):
             name = given.get(header, "factor" if plain(header) == "factor" else header)
-            known[f"file_{name}" if name in RESERVED or name in PRICE_ROLES else name] = header
+            taken = name in RESERVED or name in _NAMED or name == "delisting_return"
+            known[f"file_{name}" if taken else name] = header
+    texts, special = {}, {table.roles.get(role) for role in _SPECIAL}
     for name, header in known.items():
-        if name not in _TEXT and (values := table.numbers_if_any(header)) is not None:
-            bars.numbers[name] = values
+        if header in special:
+            # CRSP gives the reason for a missing return as a letter.
+            numbers[name] = table.read_numbers(header)[0]
+        elif name not in _TEXT and (values := table.numbers_if_any(header)) is not None:
+            numbers[name] = values
         elif not pa.types.is_nested(table.fetch(header).type):
-            bars.texts[name] = table.labels(header)
+            texts[name] = table.texts(header)
+    return texts
 
 
-def _convert_units(table: Table, bars: Bars) -> None:
-    numbers = bars.numbers
-    if "trading" in numbers:
-        numbers["suspended"] = np.fmax(1 - numbers.pop("trading"), numbers.get("suspended", np.nan))
-    if "adj_divisor" in numbers:
-        divisor = numbers.pop("adj_divisor")
-        numbers.setdefault("adj_factor", 1 / np.where(divisor > 0, divisor, np.nan))
+def _evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
+    """The columns that tell of corporate actions. Restores prices as traded, if it can."""
+    found = {
+        role: numbers.pop(role)
+        for role in ("adj_factor", "adj_close", "adj_divisor")
+        if role in numbers
+    }
+    found |= {role: numbers[role] for role in ("pre_close", "split", "dividend") if role in numbers}
+    found |= {
+        role: table.read_numbers(table.roles[role])[0] for role in _SPECIAL if role in table.roles
+    }
     if (
-        "turnover" in numbers
-        and "amount" not in numbers
-        and is_amount(numbers["turnover"], numbers, bars.stamps)
+        "file_factor" in numbers
+        and "applied_factor" not in found
+        and not table.description.vendor.kept
     ):
-        numbers["amount"] = numbers.pop("turnover")
-        bars.headers["amount"] = bars.headers.pop("turnover")
-    chinese = any(map(a_share, bars.symbols.names))
-    volume, amount = volume_and_amount_units(table, numbers, bars.stamps, chinese)
-    multiples = {role: stated_unit(bars.headers.get(role, "")) or 1 for role in _SIZES}
-    for role, multiple in {"volume": volume, "amount": amount, **multiples}.items():
-        if role in numbers and multiple != 1:
-            numbers[role] = numbers[role] * multiple
-            bars.notes.append(f'"{bars.headers[role]}" is read in units of {multiple:,.0f}.')
+        found["file_factor"] = numbers["file_factor"]
+    close = numbers["close"]
+    if "change" in found:
+        found.setdefault("pre_close", (close - found.pop("change")).round(6))
+    if "delisting_row" in table.roles and "total_return" in found:
+        last = table.flags("delisting_row") > 0
+        found["delisting_return"] = np.where(last, found["total_return"], np.nan)
+        numbers["close"] = np.where(last, np.nan, close)
+    if "traded_close" in found or "applied_factor" in found:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            scale = (
+                found.pop("applied_factor")
+                if "applied_factor" in found
+                else close / found.pop("traded_close")
+            )
+        scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.nan)
+        if np.isnan(scale[close > 0]).any():
+            table.notes.append(
+                f"{table.name} lacks a factor on some rows, so its prices stay adjusted."
+            )
+            return found
+        found.setdefault("adj_close", close)
+        numbers |= {name: numbers[name] / scale for name in (*PRICES, "vwap") if name in numbers}
+        numbers |= {name: numbers[name] * scale for name in ("volume",) if name in numbers}
+        if "traded_close" in table.roles:
+            table.description.settle("adjusted", "none", "restored from the close as traded")
+    return found
+
+
+def _region(table: Table, symbols: list[str]) -> str:
+    """ "cn" if anything but their digits shows that the symbols are Chinese."""
+    if region := table.description.vendor.region:
+        return region
+    chinese = "is_st" in table.roles or _CHINESE_HEADERS.search("".join(table.headers))
+    return "cn" if chinese or any(chinese_code(symbol)[1] for symbol in symbols) else ""
+
+
+def _convert_units(
+    table: Table, numbers: dict[str, Floats], symbols: Labels, stamps: Stamps, region: str
+) -> None:
+    headers = dict(table.roles)
+    turnover = numbers.get("turnover")
+    if turnover is not None and "amount" not in numbers and is_amount(turnover, numbers, stamps):
+        numbers["amount"], headers["amount"] = numbers.pop("turnover"), headers["turnover"]
+    chinese = any(map(a_share, symbols.names)) or any(chinese_code(one)[1] for one in symbols.names)
+    units = find_units(table, numbers, stamps, chinese)
+    for role, (unit, _) in units.items():
+        numbers[role] = numbers[role] * unit
+        table.notes.append(f'"{headers.get(role, role)}" is read in units of {unit:,.10g}.')
+    basis = "; ".join(dict.fromkeys(basis for _, basis in units.values()))
+    table.description.settle(
+        "units", {role: unit for role, (unit, _) in units.items()} or None, basis
+    )
+    close = np.where(numbers["close"] > 0, numbers["close"], np.nan)
+    if region == "crypto" and "amount" in numbers and "volume" not in numbers:
+        numbers["volume"] = numbers["amount"] / close
+    elif table.description.vendor.coin_volume_in_currency and "volume" in numbers:
+        coins = np.array([bool(COIN.fullmatch(name.upper())) for name in symbols.names])
+        numbers["volume"] = numbers["volume"] / np.where(coins[symbols.codes], close, 1)
+
+
+def _settle_adjusted(
+    table: Table,
+    numbers: dict[str, Floats],
+    evidence: dict[str, Floats],
+    stamps: Stamps,
+    region: str,
+) -> None:
+    """Find out what the prices are adjusted for. It stays open if nothing tells."""
+    described, vendor = table.description, table.description.vendor
+    if vendor.adjusted_by and (header := table.spelt(vendor.adjusted_by.column)):
+        names = table.labels(header).names
+        stated = {vendor.adjusted_by.values.get(name) for name in names} - {None}
+        described.settle("adjusted", min(stated, default=None), f'from "{header}"')
+    # Chinese vendors adjust prices and leave volume and amount as they were.
+    least, most = first_day_bounds(numbers, stamps) if region == "cn" else (np.nan, np.nan)
+    if (least > 1 or most < 1) and ("pre_close" in evidence or not evidence):
+        described.settle("adjusted", "all", "amount over volume is no price of that day")
+    elif region == "cn" and "adj_factor" in evidence and "pre_close" not in evidence:
+        _refuse_factor_held(table, numbers)
+    described.settle("adjusted", vendor.adjusted, "the vendor's convention")
+    if least <= 1 <= most:
+        described.settle("adjusted", "none", "amount over volume is a price of that day")
+    if "adj_close" not in evidence and (
+        found := evidence.keys() & {"adj_factor", "adj_divisor", "split"}
+    ):
+        described.settle("adjusted", "none", f"it has {listed(sorted(found))} beside them")
+
+
+def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
+    if table.description["adjusted"] or not numbers.keys() >= {"volume", "amount"}:
+        return
+    least, most = bounds(numbers)
+    if ((least > 1) | (most < 1)).sum() > len(least) / 4:
+        raise InputError(
+            f"{table.source} has a factor, but amount over volume is often no price of its day, as "
+            'if the prices held the factor already. Set adjusted = "all" if they do, or "none".'
+        )
+
+
+def _note_unused(table: Table, headers: dict[str, str], evidence: dict[str, Floats]) -> None:
+    complete = evidence.keys() & {"adj_close", "total_return"}
+    for role, pattern in _LOOKALIKES.items():
+        if role in ("dividend", "split") and complete:
+            continue
+        if role not in headers:
+            free = [name for name in table.headers if name not in table.roles.values()]
+            alike = [name for name in free if pattern.match(plain(name))]
+        elif role in evidence and role not in _TO_APPLY[table.description["adjusted"]]:
+            alike = [headers[role]]
+        else:
+            continue
+        held = role in ("dividend", "split") and table.description["adjusted"] == "all"
+        for header in alike[:1]:
+            remedy = f'If it is the {role}, set columns = {{ {role} = "{header}" }}.'
+            table.notes.append(
+                f'"{header}" is not applied: the prices hold it already.'
+                if held or role in headers
+                else f'"{header}" is kept only as an extra column. {remedy}'
+            )
+    if encoding := table.description.unsure_encoding:
+        table.notes.append(f"Text is read as {encoding}. Set encoding if names look garbled.")

@@ -1,89 +1,125 @@
-"""Membership, delistings and sectors, laid on a market's dates and symbols."""
+"""Delistings and sectors, and what every file that goes with the prices needs."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Ints, carry_forward
+from plugfolio.arrays import Bools, Ints
 from plugfolio.data.aliases import meanings
 from plugfolio.data.dates import Stamps, shown
-from plugfolio.data.layout import long_form
+from plugfolio.data.layout import UNNAMED
 from plugfolio.data.market import Market
-from plugfolio.data.packed import Cells, Column
+from plugfolio.data.packed import Column, row_blocks, stepped
 from plugfolio.data.symbols import locate
 from plugfolio.data.table import Table
 from plugfolio.errors import InputError, listed
 
-_ALWAYS = np.datetime64("1700-01-01", "us")
-_FOREVER = np.datetime64("9999-12-31", "us")
-_JOINS = re.compile(r"(?i)add.*|in|join.*|enter.*|include.*|\+|调入|纳入")
-_LEAVES = re.compile(r"(?i)remov.*|del.*|out|drop.*|exit.*|le[af].*|exclude.*|-|调出|剔除")
-_MOST_DATES_WITHOUT_REPEAT = 10
+ALWAYS = np.datetime64("1700-01-01", "us")
+FOREVER = np.datetime64("9999-12-31", "us")
+# Prices that start again this many bars after a delisting are another company's.
+_BARS_BEFORE_REUSE = 5
+
+
+def find_symbols(names: Iterable[str], market: Market) -> Ints:
+    """The market's column for each name, or -1. A ticker finds its permanent id."""
+    names = list(names)
+    columns = locate(names, market.symbols)
+    if market.tickers:
+        owners = np.array([*market.positions(market.tickers.values()), -1], np.int32)
+        columns = np.where(columns < 0, owners[locate(names, list(market.tickers))], columns)
+    return columns
+
+
+def symbol_header(table: Table, market: Market) -> str:
+    """The table's column of symbols. Of several, the first that names any of the market's."""
+    best = table.header("symbol", "name")
+    others = [name for name in table.headers if name != best and "symbol" in dict(meanings(name))]
+    if others and "symbol" not in table.renamed:
+        for header in (best, *others):
+            if (find_symbols(table.symbols(header).names, market) >= 0).any():
+                return header
+    return best
 
 
 def symbol_columns(tables: Sequence[Table], market: Market) -> list[Ints]:
     """For each table, the market's column for each row, or -1. Some row must find one."""
-    labels = [table.symbols(table.header("symbol", "name")) for table in tables]
-    columns = [locate(names, market.symbols)[codes] for codes, names in labels]
+    labels = [table.symbols(symbol_header(table, market)) for table in tables]
+    columns = [find_symbols(names, market)[codes] for codes, names in labels]
     if not any((found >= 0).any() for found in columns):
-        _refuse_strangers(tables[0].source, labels[0].names[1:], market)
+        refuse_strangers(tables[0].source, labels[0].names[1:], market)
     return columns
 
 
-def with_membership(market: Market, tables: Sequence[Table]) -> Market:
-    """Members from spells, dated lists, or a log of additions and removals."""
-    rows = pd.concat([_membership_rows(long_form(table, "member"), market) for table in tables])
-    listed_on = np.unique(rows["start"][rows["on_list"]])
-    following = np.append(listed_on, _FOREVER)[listed_on.searchsorted(rows["start"], "right")]
-    rows["end"] = np.where(rows["on_list"], following, rows["end"])
-    codes, names = pd.factorize(rows["symbol"])
-    rows["column"] = locate(names, market.symbols)[codes]
-    if (rows["column"] < 0).all():
-        _refuse_strangers(tables[0].source, list(names), market)
-    rows["first"], rows["stop"] = (market.dates.searchsorted(rows[end]) for end in ("start", "end"))
-    rows = rows[(rows["first"] < rows["stop"]) & (rows["symbol"] != "")]
-    found = rows[rows["column"] >= 0]
-    changes = np.zeros((len(market) + 1, len(market.symbols)), np.int16)
-    np.add.at(changes, (found["first"], found["column"]), 1)
-    np.add.at(changes, (found["stop"], found["column"]), -1)
-    member = changes.cumsum(axis=0, dtype=np.int16)[:-1] > 0
-    notes = _membership_notes(market, member, rows, tables[0].name)
-    columns: dict[str, Any] = {"member": member}
-    if found["weight"].notna().any():
-        columns["weight"] = _weights(found, market.shape)
-    return market.with_columns(columns, notes=(*market.notes, *notes))
-
-
-def _weights(spells: pd.DataFrame, shape: tuple[int, int]) -> Column:
-    """Each spell's weight, from its first row up to its stop."""
-    spells = spells.sort_values("start")
-    ends = spells[spells["stop"] < shape[0]]
-    rows = np.concatenate([ends["stop"], spells["first"]])
-    columns = np.concatenate([ends["column"], spells["column"]])
-    values = np.concatenate([np.full(len(ends), np.nan), spells["weight"]]).astype(np.float32)
-    return Cells(shape, rows, columns).column(values, np.nan, carry=True)
+def value_header(table: Table, role: str) -> str:
+    """The one column that is no date or symbol; of several, the one with this role."""
+    keys = {table.roles.get(key) for key in ("date", "time", "symbol", "name")}
+    others = [name for name in table.headers if name not in keys and not UNNAMED.fullmatch(name)]
+    return others[0] if len(others) == 1 else table.header(role)
 
 
 def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
-    """Marks each symbol from its delisting date on."""
-    first = np.full(len(market.symbols) + 1, len(market))
+    """Marks each symbol from its delisting date on, or until its ticker is used again."""
+    pairs = set()
     for table in tables:
-        codes, names = table.symbols(table.header("symbol"))
+        codes, names = table.symbols(symbol_header(table, market))
         dates = table.dates(table.header("delisted", "end_date", "date"))
-        rows = market.dates.searchsorted(np.where(np.isnat(dates), _FOREVER, dates))
-        np.minimum.at(first, locate(names, market.symbols)[codes], rows)
-    return market.with_columns({"delisted": np.arange(len(market))[:, None] >= first[:-1]})
+        rows = market.dates.searchsorted(np.where(np.isnat(dates), FOREVER, dates))
+        pairs |= set(zip(rows, find_symbols(names, market)[codes], strict=True))
+    marks = changes_in(market, "delisted")
+    # A delisting return in the prices has settled its symbol already.
+    settled, reuses = {column for _, column, _ in marks}, set()
+    for row, column in sorted(pairs):
+        if row < len(market) and column >= 0 and column not in settled:
+            marks.append((row, column, True))
+            later = np.arange(row + 1, market.spans[1][column])
+            later = later[np.isfinite(market.cells("raw_close", later, column))]
+            if len(later) and later[0] - row >= _BARS_BEFORE_REUSE:
+                marks.append((later[0], column, False))
+                reuses.add((later[0], column))
+    stored = {"delisted": _column(market, marks, False)}
+    if reuses:
+        stored["factor"] = _without_jumps(market, sorted(reuses))
+    return market.with_columns(stored)
+
+
+def _without_jumps(market: Market, reuses: list[tuple[int, int]]) -> Column:
+    """The factor, rescaled so that a ticker's new company starts at the old one's last close."""
+    changes = pd.DataFrame(changes_in(market, "factor", 1.0), columns=["row", "column", "factor"])
+    scales = np.ones(len(market.symbols))
+    for row, column in reuses:
+        first = market.window(row, row + 1, [column])
+        scale = np.nan_to_num(1 / (1 + first.array("returns")[0, 0]), nan=1.0)
+        changes.loc[len(changes)] = row, column, first.array("factor")[0, 0] * scales[column]
+        changes.loc[(changes["column"] == column) & (changes["row"] >= row), "factor"] *= scale
+        scales[column] *= scale
+    return _column(market, list(changes.itertuples(index=False)), 1.0)
+
+
+def changes_in(market: Market, name: str, blank: Any = False) -> list[tuple[int, int, Any]]:
+    """The row, column and value wherever a stored column differs from the row before."""
+    changes: list[tuple[int, int, Any]] = []
+    last = np.full((1, len(market.symbols)), blank)
+    for rows in row_blocks(market.shape):
+        values = market.block(name, rows)
+        at, columns = np.nonzero(values != np.vstack([last, values[:-1]]))
+        changes += zip(at + rows.start, columns, values[at, columns], strict=True)
+        last = values[-1:]
+    return changes
+
+
+def _column(market: Market, changes: Sequence[tuple[Any, ...]], blank: Any) -> Column:
+    rows, columns, values = np.array(changes, float).reshape(-1, 3).T
+    return stepped(market.shape, rows, columns, values.astype(type(blank)), blank, market.packed)
 
 
 def with_sectors(market: Market, tables: Sequence[Table]) -> Market:
     """The text column `sector`: on each day, the labels then in force, joined with " | "."""
     columns = symbol_columns(tables, market)
     rows = pd.concat([_sector_rows(*pair) for pair in zip(tables, columns, strict=True)])
-    dated = (rows["start"] > _ALWAYS).any()
-    if (rows["end"] < _FOREVER).any():
+    dated = (rows["start"] > ALWAYS).any()
+    if (rows["end"] < FOREVER).any():
         rows = _snapshots(rows)
     rows = rows.drop_duplicates(["symbol", "start", "sector"]).sort_values(["start", "sector"])
     several = rows.duplicated(["symbol", "start"], keep=False)
@@ -92,27 +128,24 @@ def with_sectors(market: Market, tables: Sequence[Table]) -> Market:
     sector[several] = joined.transform(lambda names: " | ".join(filter(None, names)))
     # Labels are numbered from the sector file alone, so that cutting the prices keeps the codes.
     codes, labels = pd.factorize(np.where(sector == "", None, sector))
-    unset = -2
-    grid = np.full((len(market) + 1, len(market.symbols) + 1), unset, np.int32)
-    grid[0] = -1
-    grid[market.dates.searchsorted(rows["start"]), rows["column"]] = codes
-    grid = np.ascontiguousarray(grid[:-1, :-1])
+    at = market.dates.searchsorted(rows["start"])
+    sectors = stepped(market.shape, at, rows["column"], codes.astype(np.int32), -1, market.packed)
     undated = f"{tables[0].name} has no dates, so its sectors are used for earlier years too."
     return market.with_columns(
-        {"sector": carry_forward(grid, grid != unset)},
+        {"sector": sectors},
         labels={**market.labels, "sector": tuple(labels)},
         notes=market.notes if dated else (*market.notes, undated),
     )
 
 
-def _refuse_strangers(source: str, names: Sequence[str], market: Market) -> None:
+def refuse_strangers(source: str, names: Sequence[str], market: Market) -> None:
     raise InputError(
         f"No symbol in {source} is in the prices. It has {listed(names, 3) or 'none'}; the prices "
         f"have {listed(market.symbols, 3)}. Check that both are of one market."
     )
 
 
-def _spell_dates(table: Table, data: Bools) -> tuple[Stamps, Stamps]:
+def spell_dates(table: Table, data: Bools) -> tuple[Stamps, Stamps]:
     """Each row's start and end, where a blank or a missing column leaves that side open."""
     blank = np.full(table.length, "NaT", "M8[us]")
     if "start_date" in table.roles or ("date" in table.roles and "end_date" in table.roles):
@@ -127,77 +160,15 @@ def _spell_dates(table: Table, data: Bools) -> tuple[Stamps, Stamps]:
             f"{table.places[row]}: the spell ends on {shown(end[row])}, before it starts on "
             f"{shown(start[row])}. Correct the dates."
         )
-    return np.where(np.isnat(start), _ALWAYS, start), np.where(np.isnat(end), _FOREVER, end)
-
-
-def _membership_rows(table: Table, market: Market) -> pd.DataFrame:
-    roles = table.roles
-    for side, known in (("start_date", {"date"}), ("end_date", {"delisted"})):
-        if not roles.keys() & {side, *known}:
-            table.refuse_unknown_dates(side)
-    labels = table.symbols(table.header("symbol"))
-    start, end = _spell_dates(table, locate(labels.names, market.symbols)[labels.codes] >= 0)
-    symbols = labels.spelt_out()
-    is_list = "date" in roles and not roles.keys() & {"start_date", "end_date", "delisted"}
-    rows = pd.DataFrame({"symbol": symbols, "start": start, "end": end, "on_list": is_list})
-    rows["weight"] = table.numbers(roles["weight"]) if "weight" in roles else np.nan
-    if "action" in roles and (log := _from_log(table, rows)) is not None:
-        return log
-    if is_list and "member" in roles:
-        rows.loc[~(table.flags("member") > 0), "symbol"] = ""
-    elif is_list:
-        rows = rows.assign(symbol=rows["symbol"].str.split(r"\s*,\s*", regex=True)).explode(
-            "symbol"
-        )
-        most = _MOST_DATES_WITHOUT_REPEAT if meanings(roles["date"]) else 1
-        if rows["start"].nunique() > most and rows["symbol"].is_unique:
-            raise InputError(
-                f"{table.source} has each symbol once, so its dates can hardly be those of whole "
-                f'lists. If they are joining dates, name "{roles["date"]}" start_date.'
-            )
-    return rows[rows["start"] > _ALWAYS] if is_list else rows
-
-
-def _from_log(table: Table, rows: pd.DataFrame) -> pd.DataFrame | None:
-    """Spells from additions and removals; None if the column of actions holds something else."""
-    codes, names = table.labels(table.roles["action"])
-    joins, leaves = (
-        np.array([bool(words.fullmatch(name)) for name in names])[codes]
-        for words in (_JOINS, _LEAVES)
-    )
-    if not (joins | leaves).any():
-        return None
-    if (unknown := ~joins & ~leaves & (rows["symbol"] != "").to_numpy()).any():
-        cause = 'is neither "add" nor "remove"'
-        raise InputError(table.fault(unknown.argmax(), table.roles["action"], cause))
-    log = rows.assign(joins=joins, on_list=False).sort_values(["start", "joins"])
-    log["end"] = log.groupby("symbol")["start"].shift(-1).fillna(_FOREVER)
-    # A symbol whose first event is a removal was there from the beginning.
-    founders = log[~log.duplicated("symbol") & ~log["joins"]]
-    founders = founders.assign(end=founders["start"], start=_ALWAYS)
-    return pd.concat([log[log["joins"]], founders]).drop(columns="joins")
-
-
-def _membership_notes(market: Market, member: Bools, rows: pd.DataFrame, source: str) -> list[str]:
-    notes = []
-    if not member[0].any():
-        days = np.flatnonzero(member.any(axis=1))
-        since = f"before {market.dates[days[0]].date()}" if len(days) else "on any date with prices"
-        notes.append(f"{source} names no member {since}.")
-    if len(absent := rows["symbol"][rows["column"] < 0].unique()):
-        notes.append(
-            f"{len(absent)} of the {rows['symbol'].nunique()} members in {source} have no prices "
-            f"({listed(absent, 3)}). If they left because they failed, results are too good."
-        )
-    return notes
+    return np.where(np.isnat(start), ALWAYS, start), np.where(np.isnat(end), FOREVER, end)
 
 
 def _sector_rows(table: Table, columns: Ints) -> pd.DataFrame:
-    start, end = _spell_dates(table, columns >= 0)
+    start, end = spell_dates(table, columns >= 0)
     # Symbols outside the market keep their own rows, which fall in a spare column.
     spelt = table.symbols(table.header("symbol", "name")).spelt_out()
     symbol = np.where(columns >= 0, columns.astype(str), "? " + spelt)
-    sector = table.labels(table.header("sector")).spelt_out()
+    sector = table.texts(table.header("sector")).spelt_out()
     return pd.DataFrame(
         {"symbol": symbol, "column": columns, "start": start, "end": end, "sector": sector}
     )

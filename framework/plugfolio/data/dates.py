@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Stamps = NDArray[np.datetime64]
+Offsets = NDArray[np.timedelta64]
 
 DAY = np.timedelta64(1, "D")
 _ORDERS = ("dmy", "mdy", "ymd")
@@ -22,11 +23,17 @@ _MICROSECONDS_A_DAY = 86_400_000_000
 _SERIAL_OF_EPOCH = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周).|(?<=\d)(st|nd|rd|th)\b")
-# The zone is dropped: a bar belongs to the day on its exchange's own clock.
 _CLOCK = re.compile(
     r"(?:^|[t\s,_]+)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?"
     r"\s*(?:[a-z]{1,4}|[a-z]+/[a-z_]+)?\s*(?:[+-]\d\d?:?(?:\d\d)?)?$"
 )
+_UNIX = r"\d{9,11}|\d{13}|\d{15,16}|\d{18,19}"
+_OFFSET = re.compile(
+    rf"(?i)^(?:{_UNIX}|(?!19|20)\d{{12}})(?:\.\d+)?$"
+    r"|:\d\d(?:\.\d+)?\s*(?:z|utc|gmt|(?:utc|gmt)?\s*([+-])(\d\d?):?(\d\d)?)$"
+)
+# Taiwan counts its years from 1912.
+_ROC_YEAR = re.compile(r"^\d{2,3}(?=[/年]\d\d?[/月]\d\d?日?$)")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[t ]?(\d\d)(\d\d)(\d\d)?(?:000)?z?)?")
 _QUARTER = re.compile(r"(\d{4})\W?q([1-4])|q([1-4])\W?(\d{4})")
 
@@ -41,7 +48,9 @@ class Unsettled(Exception):
 
 def read_dates(texts: Sequence[str], date_format: str | None) -> tuple[Stamps, str | None]:
     """The date of each text, NaT where it is none, and the order ("dmy") if one had to be found."""
-    if date_format and date_format not in _ORDERS:
+    if date_format == "roc":
+        texts = [_ROC_YEAR.sub(lambda year: str(int(year[0]) + 1911), text) for text in texts]
+    elif date_format and date_format not in _ORDERS:
         return _stamps([_by_format(text, date_format) for text in texts]), None
     readings = np.array([_readings(text) for text in texts], np.int64).reshape(-1, len(_ORDERS)).T
     valid = readings != _NO_DATE
@@ -64,9 +73,21 @@ def read_dates(texts: Sequence[str], date_format: str | None) -> tuple[Stamps, s
     return _stamps(readings[fitting[0]]), _ORDERS[fitting[0]] if len(fitting) == 1 else None
 
 
+def read_offsets(texts: Sequence[str]) -> Offsets:
+    """The offset from UTC that each text states, 0 for Unix time, and NaT for the rest."""
+    offsets = np.full(len(texts), "NaT", "m8[m]")
+    for at, text in enumerate(texts):
+        if stated := _OFFSET.search(text):
+            sign, hours, minutes = stated.groups("0")
+            offsets[at] = (int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)
+    return offsets.astype("m8[us]")
+
+
 def is_full_date(text: str) -> bool:
     """True for a date that could not as well be a price, a volume or a stock's code."""
-    return not re.fullmatch(r"\d{0,7}(\.\d*)?", text.strip()) and _readings(text) != _UNREAD
+    if re.fullmatch(r"\d{0,7}(\.\d*)?", text.strip()):
+        return False
+    return _readings(text) != _UNREAD or bool(_ROC_YEAR.match(text))
 
 
 def read_time(text: str) -> np.timedelta64:

@@ -1,30 +1,30 @@
 """Reads delimited text into a layout and columns of cells."""
 
-import codecs
 import csv
 import io
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
+from charset_normalizer import from_bytes
 from pyarrow import csv as arrow_csv
 
 from plugfolio.data.aliases import assign, is_bar_field
 from plugfolio.data.dates import is_full_date
+from plugfolio.data.description import DETECTED, Description
 from plugfolio.data.layout import TOP_ROWS, find_layout
 from plugfolio.data.limits import LIMITS, refuse_over
 from plugfolio.data.numbers import decimal_mark
-from plugfolio.data.table import Options, Places, Table
-from plugfolio.data.text import encoding_of
+from plugfolio.data.table import Places, Table
 from plugfolio.errors import InputError
 
 # Commas also turn up inside numbers and names, so the rarer separators go first.
-_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_SEPARATORS = "\t;|, "
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
 # A spreadsheet splits at commas where the point is the decimal mark, and else at semicolons.
 _DOUBTFUL_MARKS = {",": "", ";": ".,"}
 _BLOCK = 4 * LIMITS["characters in a line"]
@@ -32,25 +32,30 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE = re.compile(r"\d{8}|\d+[-/.]\w+[-/.]\d\d")
 
 
-def read_delimited(opener: Callable[[], IO[bytes]], source: str, options: Options) -> Table:
+def read_delimited(opener: Callable[[], IO[bytes]], source: str, description: Description) -> Table:
     """The table in a text file. Cells stay text, but for plain prices and their dates."""
     content = _content(opener, source)
-    encoding = codecs.lookup(options.encoding or encoding_of(content, source)).name
+    encoding = description["encoding"] or _encoding(content, source, description)
     # A small file is parsed faster from memory; a large one should not be there twice.
     reopen = partial(pa.BufferReader, content) if len(content) < _BLOCK else opener
     del content
     with io.TextIOWrapper(reopen(), encoding) as text:
-        separator, rows = _split_top(_top_lines(text, source))
-    layout = find_layout(rows, source, options)
+        lines = _top_lines(text, source)
+    separator = description["separator"] or _separator(lines, description.likely.get("separator"))
+    description.settle("separator", separator, "it splits the first lines evenly")
+    rows = [_split(line, separator) for line in lines]
+    # Some exports put tabs in the header and commas in the data.
+    rows = [_split(row[0], "\t") if len(row) == 1 else row for row in rows]
+    layout = find_layout(rows, source, description)
     data = [row for row in rows[layout.first_row :] if any(row)]
     if not data or not layout.headers:
         empty = [pa.chunked_array([], pa.string())] * len(layout.headers)
-        return layout.table(empty, Places(source, []), options)
+        return layout.table(empty, Places(source, []), description)
     width = len(layout.headers)
     if not "".join(data[0][width:]).strip():
         width = max(width, len(data[0]))
     parse = partial(_parse, reopen, encoding, separator, layout.first_row)
-    plain = _plain_columns(layout.headers, data, options)
+    plain = _plain_columns(layout.headers, data, description)
     try:
         cells, ragged = parse([plain.get(at, pa.string()) for at in range(width)])
     except pa.ArrowInvalid:
@@ -61,10 +66,21 @@ def read_delimited(opener: Callable[[], IO[bytes]], source: str, options: Option
     places = Places(source, range(first_line, first_line + len(cells) + len(ragged)))
     if ragged:
         cells, places = _with_ragged(cells, places, ragged, layout.headers, separator)
-    table = layout.table(cells.columns, places, replace(options, decimal=".") if plain else options)
-    table.form = f"{encoding} text, split at {_SEPARATORS[separator]}, data from line {first_line}"
+    table = layout.table(cells.columns, places, description)
     table.doubtful_marks = _DOUBTFUL_MARKS.get(separator, ",")
     return table
+
+
+def _encoding(content: bytearray, source: str, description: Description) -> Any:
+    stated = description.likely.get("encoding")
+    # Rows of digits look like noise in every encoding, so only the header is judged as language.
+    match = from_bytes(
+        content, 1, 24, threshold=1, cp_isolation=["utf_8", stated] if stated else _ENCODINGS
+    ).best()
+    if match is None:
+        raise InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
+    basis = "the study's, or UTF-8" if stated else DETECTED
+    return description.settle("encoding", match.encoding.replace("utf_", "utf-"), basis)
 
 
 def _content(opener: Callable[[], IO[bytes]], source: str) -> bytearray:
@@ -77,16 +93,16 @@ def _content(opener: Callable[[], IO[bytes]], source: str) -> bytearray:
 
 
 def _plain_columns(
-    headers: Sequence[str], rows: Sequence[Sequence[str]], options: Options
+    headers: Sequence[str], rows: Sequence[Sequence[str]], description: Description
 ) -> dict[int, pa.DataType]:
     """The types of prices, volumes and ISO dates, if the first rows show a decimal point."""
     columns = [at for at, header in enumerate(headers) if is_bar_field(header) and at]
     cells = (row[at] for row in rows for at in columns if at < len(row))
-    if decimal_mark(cells) != ".":
+    if description.settle("decimal", decimal_mark(cells), "from the numbers") != ".":
         return {}
     types = dict.fromkeys(columns, pa.float64())
     for at, (header, cell) in enumerate(zip(headers, rows[0], strict=False)):
-        if header.lower() == "date" and _ISO_DAY.fullmatch(cell) and not options.date_format:
+        if header.lower() == "date" and _ISO_DAY.fullmatch(cell) and not description["date_format"]:
             types[at] = pa.date32()
     return types
 
@@ -152,11 +168,13 @@ def _has_dates(lines: Sequence[str]) -> bool:
     return any(is_full_date(word) for line in lines[:10] for word in line.split()[:2])
 
 
-def _split_top(lines: Sequence[str]) -> tuple[str, list[list[str]]]:
-    """The separator that gives the most lines one width, and the lines split by it."""
+def _separator(lines: Sequence[str], likely: str | None) -> str:
+    """The separator that gives the most lines one width."""
     filled = [line for line in lines if line.strip()]
     common = [
-        mark for mark in _SEPARATORS if 2 * sum(mark in line for line in filled) > len(filled)
+        mark
+        for mark in (likely or "") + _SEPARATORS
+        if 2 * sum(mark in line for line in filled) > len(filled)
     ]
 
     def evenness(mark: str) -> int:
@@ -164,13 +182,7 @@ def _split_top(lines: Sequence[str]) -> tuple[str, list[list[str]]]:
         return max((count for width, count in widths.items() if width > 1), default=0)
 
     marks = [mark for mark in common if mark != " "] or (common if _has_dates(filled) else [])
-    separator = max(marks, key=evenness) if len(marks) > 1 else (marks or [","])[0]
-    rows = [_split(line, separator) for line in lines]
-    # Some exports put tabs in the header and commas in the data.
-    for position, row in enumerate(rows):
-        if len(row) == 1 and "\t" in row[0]:
-            rows[position] = _split(row[0], "\t")
-    return separator, rows
+    return max(marks, key=evenness) if len(marks) > 1 else (marks or [","])[0]
 
 
 def _with_ragged(

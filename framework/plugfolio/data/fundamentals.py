@@ -6,7 +6,7 @@ from pathlib import PurePath
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Floats, Ints, carry_forward
+from plugfolio.arrays import Floats, Ints
 from plugfolio.data.aliases import meanings
 from plugfolio.data.bars import RESERVED
 from plugfolio.data.calendar import is_intraday
@@ -15,7 +15,7 @@ from plugfolio.data.dates import DAY, Stamps, read_dates, shown
 from plugfolio.data.layout import UNNAMED, with_constant
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.market import PRICES, Market
-from plugfolio.data.symbols import symbol_in_title
+from plugfolio.data.packed import Column, stepped
 from plugfolio.data.table import Table
 from plugfolio.errors import InputError
 
@@ -32,7 +32,7 @@ def with_fundamentals(market: Market, tables: Sequence[Table], lag_days: int | N
     for table in tables:
         if not table.roles.keys() & {"symbol", "name"}:
             alone = len(tables) == len(market.symbols) == 1
-            symbol = market.symbols[0] if alone else symbol_in_title(table.title)
+            symbol = market.symbols[0] if alone else table.title
             table = with_constant(table, "symbol", symbol)
         groups.setdefault(frozenset(_fields(table)), []).append(table)
     for parts in groups.values():
@@ -52,8 +52,8 @@ def _fields(table: Table) -> list[str]:
 
 def _joined(market: Market, tables: Sequence[Table], lag_days: int) -> Market:
     source, fields = tables[0].name, _fields(tables[0])
-    size = len(market) * len(market.symbols)
-    refuse_over("dates x symbols x columns", size * (len(fields) + len(market.stored)), source)
+    first, stop = market.spans if market.packed else (0, np.full(len(market.symbols), len(market)))
+    refuse_over("values", int((stop - first).sum()) * (len(fields) + len(market.stored)), source)
     column = np.concatenate(symbol_columns(tables, market))
     published, period = (np.concatenate(part) for part in zip(*map(_dates, tables), strict=True))
     lagged = np.isnat(published) & ~np.isnat(period)
@@ -107,25 +107,19 @@ class _Reports:
         if is_intraday(market.dates):
             # A figure dated only by its day may have come out after any of that day's bars.
             stamps = np.where(stamps == stamps.astype("M8[D]"), stamps + DAY, stamps)
-        self._rows, self._shape = rows, market.shape
-        self._cells = market.dates.searchsorted(stamps) * len(market.symbols) + column[rows]
+        self._rows, self._market = rows, market
+        self._bars, self._columns = market.dates.searchsorted(stamps), column[rows]
 
     def first_disagreement(self, values: Floats) -> int | None:
         earlier, later = self._rows[self._repeats], self._rows[self._repeats + 1]
         differing = later[np.abs(values[earlier] - values[later]) > 0]
         return int(differing[0]) if len(differing) else None
 
-    def as_of(self, values: Floats) -> Floats:
-        days, symbols = self._shape
-        values = values[self._rows]
-        counts = ~np.isnan(values) | self._blank_counts
-        grid, known = (
-            np.full((days + 1, symbols), np.nan, np.float32),
-            np.zeros((days + 1, symbols), bool),
-        )
-        grid.ravel()[self._cells[counts]] = values[counts]
-        known.ravel()[self._cells[counts]] = True
-        return carry_forward(grid[:-1], known[:-1])
+    def as_of(self, values: Floats) -> Column:
+        values = values[self._rows].astype(np.float32)
+        counts, market = ~np.isnan(values) | self._blank_counts, self._market
+        cells = self._bars[counts], self._columns[counts]
+        return stepped(market.shape, *cells, values[counts], np.nan, market.packed)
 
 
 def _dates(table: Table) -> tuple[Stamps, Stamps]:
@@ -135,7 +129,10 @@ def _dates(table: Table) -> tuple[Stamps, Stamps]:
     dated = "date" in roles and roles["date"] not in (roles.get("period"), roles.get("published"))
     if "published" in roles:
         undated = dated and np.isnat(period).all()
-        return table.dates(roles["published"]), table.dates(roles["date"]) if undated else period
+        published = table.dates(roles["published"])
+        # No report is out on the day that its period ends, so such a date is only the period's.
+        published = np.where(published <= period, blank, published)
+        return published, table.dates(roles["date"]) if undated else period
     if not dated:
         if np.isnat(period).all():
             table.header("published")

@@ -2,47 +2,76 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Ints
+from plugfolio.arrays import Bools
 from plugfolio.data.calendar import periods_per_year
+from plugfolio.data.instruments import instruments
 from plugfolio.data.market import Market
-from plugfolio.data.symbols import a_share
+from plugfolio.errors import listed
 
 # A kind, a column or None, a row or None, and a sentence.
 Finding = tuple[str, Any, Any, str]
 
 SUSPECT_KINDS = ("corrupt", "false adjustment", "unadjusted split", "jump", "impossible bar")
+SUSPECT_KINDS += ("stray price",)  # type: ignore[assignment]
+# These are everyday in a large market, so only the longest of each are listed.
+_COMMON_KINDS = ("stale", "zero volume", "gap", "late start", "early end")
+_KINDS = (*SUSPECT_KINDS, "duplicate", "survivorship", *_COMMON_KINDS, "spelling", "no sector")
+_MOST_OF_A_COMMON_KIND = 10
+_CELLS_AT_ONCE = 4_000_000
 _NOTABLE, _JUMP, _CORRUPT_JUMPS = 1.28, 1.8, 10
 _SPLITS = np.array([1.5, 2, 3, 4, 5, 7, 8, 10, 15, 20])
 _SPLIT_TOLERANCE = 0.03
 _FREE_BARS_AFTER_LISTING = 5
 _STALE_BARS = 10
 _ENOUGH_BARS = 20
+_ENOUGH_ENDED = 3
 _LONGEST_HOLIDAY = pd.Timedelta(days=21)
 
 
-def check(market: Market) -> pd.DataFrame:
+def check(market: Market, everything: bool = False) -> pd.DataFrame:
     """One row for each finding: `kind`, `symbol`, `date` and `detail`, the gravest kinds first.
 
-    `symbol` is empty and `date` is NaT where a finding is not about one.
+    `symbol` is empty and `date` is NaT where a finding is not about one. Halts and the like are
+    listed for the first few symbols and counted for the rest, unless `everything` is asked for.
     """
-    checks = (_jumps, _impossible_bars, _twins, _survivorship, _stale, _gaps, _coverage, _labels)
-    found = list(chain.from_iterable(look(market) for look in checks))
-    kinds, columns, rows, details = zip(*found, strict=True) if found else ((), (), (), ())
-    positions = np.array([-1 if row is None else row for row in rows], dtype=int)
-    return pd.DataFrame(
-        {
-            "kind": pd.array(kinds, dtype=str),
-            "symbol": pd.array(["" if at is None else market.symbols[at] for at in columns], str),
-            "date": market.dates[positions].where(positions >= 0),
-            "detail": pd.array(details, dtype=str),
-        }
-    )
+    whole = (_twins, _survivorship, _lost_fundamentals, _closures, _coverage, _labels)
+    found = [_named(market, finding) for look in whole for finding in look(market)]
+    for part in _parts(market):
+        for look in (_jumps, _impossible_bars, _stray_prices, _stale, _gaps):
+            found += [_named(part, finding) for finding in look(part)]
+    rows = []
+    for kind in _KINDS:
+        alike = [finding for finding in found if finding[0] == kind]
+        if kind in _COMMON_KINDS and len(alike) > _MOST_OF_A_COMMON_KIND + 1 and not everything:
+            rest = f"{len(alike) - _MOST_OF_A_COMMON_KIND:,} more symbols have this finding."
+            alike[_MOST_OF_A_COMMON_KIND:] = [(kind, "", pd.NaT, rest)]
+        rows += alike
+    findings = pd.DataFrame(rows, columns=["kind", "symbol", "date", "detail"])
+    return findings.astype({"kind": str, "symbol": str, "date": market.dates.dtype, "detail": str})
+
+
+def _named(market: Market, finding: Finding) -> Finding:
+    kind, column, row, detail = finding
+    symbol = "" if column is None else market.symbols[column]
+    return kind, symbol, pd.NaT if row is None else market.dates[row], detail
+
+
+def _parts(market: Market) -> Iterator[Market]:
+    """The market itself or, if it is large, some symbols at a time over their own years."""
+    count = -(-len(market) * len(market.symbols) // _CELLS_AT_ONCE)
+    if count <= 1:
+        yield market
+        return
+    first, stop = market.spans
+    # Symbols that start and end at about the same time go together.
+    order = np.lexsort((stop, first * int(count**0.5) // len(market)))
+    for columns in np.array_split(order, min(count, len(order))):
+        yield market.window(first[columns].min(), stop[columns].max(), np.sort(columns))
 
 
 def suspect_bars(market: Market, findings: pd.DataFrame) -> Bools:
@@ -54,7 +83,7 @@ def suspect_bars(market: Market, findings: pd.DataFrame) -> Bools:
     inside = (rows >= 0) & (columns >= 0)
     suspect[rows[inside], columns[inside]] = True
     corrupt = columns[(findings["kind"] == "corrupt").to_numpy() & (columns >= 0)]
-    suspect[:, corrupt] = market.traded[:, corrupt]
+    suspect[:, corrupt] = market.block("traded", slice(None), corrupt)
     return suspect
 
 
@@ -71,16 +100,21 @@ def _jumps(market: Market) -> Iterator[Finding]:
             f"{counts[column]} jumps, from {np.nanmin(moves):+.0%} to {np.nanmax(moves):+,.0%}."
         )
         yield "corrupt", column, int(np.nanargmax(moves)), detail
-    sound = counts[columns] < _CORRUPT_JUMPS
-    found = [
-        finding
-        for row, column in zip(rows[sound], columns[sound], strict=True)
-        if (finding := _judge_move(market, row, column, jump, daily))
+    # What the holders of a delisted stock received is no fault, however little.
+    sound = (counts[columns] < _CORRUPT_JUMPS) & ~market.cells("delisted", rows, columns)
+    # Beijing's limit of 30% is too wide to tell a split by.
+    limited = [
+        daily and one.kind == "cn-stock" and one.code[-2:] != "BJ" for one in instruments(market)
     ]
-    yield from sorted(found, key=lambda finding: SUSPECT_KINDS.index(finding[0]))
+    for row, column in zip(rows[sound], columns[sound], strict=True):
+        if finding := _judge_move(market, row, column, daily, limited[column]):
+            yield finding
 
 
-def _judge_move(market: Market, row: int, column: int, jump: float, daily: bool) -> Finding | None:
+def _judge_move(
+    market: Market, row: int, column: int, daily: bool, limited: bool
+) -> Finding | None:
+    jump = _JUMP if daily else _JUMP**2
     earlier = np.flatnonzero(market.traded[:row, column])
     before, missed = earlier[-1], row - 1 - earlier[-1]
     raw = market.array("raw_close")[:, column]
@@ -94,13 +128,11 @@ def _judge_move(market: Market, row: int, column: int, jump: float, daily: bool)
             row,
             f"{move} while the close moves {raw_ratio - 1:+.0%}.",
         )
-    # Beijing's limit of 30% is too wide to tell a split by.
-    limited = daily and (a_share(market.symbols[column]) or "").endswith((".SH", ".SZ"))
     if limited and (len(earlier) < _FREE_BARS_AFTER_LISTING or (missed and ratio > 1)):
         # New and restructured A-shares trade without a limit, and do double.
         return None
     others = market.array("returns")[row]
-    crash = np.count_nonzero(others < -0.05) > max(5, len(others) / 2)
+    crash = np.count_nonzero(others < -0.05) > max(5, np.isfinite(others).sum() / 2)
     if crash and not missed and 1 / jump**2 < ratio < 1:
         return None
     # A split is all there at the open, whereas news goes on moving the price through the day.
@@ -131,18 +163,39 @@ def _impossible_bars(market: Market) -> Iterator[Finding]:
             yield "impossible bar", column, row, detail
 
 
+def _stray_prices(market: Market) -> Iterator[Finding]:
+    """An open, high or low far from both that bar's close and the one before."""
+    if not (names := [name for name in ("open", "high", "low") if market.has(name)]):
+        return
+    close, found = market.array("raw_close"), set()
+    jump = _JUMP if periods_per_year(market.dates) > 200 else _JUMP**2
+    for name in names:
+        ratios = market.array(f"raw_{name}") / close
+        for row, column in np.argwhere(((ratios > jump) | (ratios < 1 / jump)) & market.traded):
+            # A first day has no close before it, and can be wild.
+            overnight = ratios[row, column] * (1 + market.array("returns")[row, column])
+            size = abs(
+                np.log(ratios[row, column]) / 2 if np.isnan(overnight) else np.log(overnight)
+            )
+            if size > np.log(jump) and (row, column) not in found:
+                found.add((row, column))
+                price = market.array(f"raw_{name}")[row, column]
+                detail = f"The {name} is {price:g} and the close {close[row, column]:g}."
+                yield "stray price", column, row, detail
+
+
 def _twins(market: Market) -> Iterator[Finding]:
     """Symbols with the same return on some sampled days are compared in full."""
-    returns = market.array("returns")
     alike: Counter[tuple[int, int]] = Counter()
-    for row in np.unique(np.linspace(0, len(market) - 1, 100).astype(int)):
-        order = np.argsort(returns[row], kind="stable")
-        ordered = returns[row, order]
-        for at in np.flatnonzero((np.diff(ordered) < 1e-7) & (ordered[1:] != 0)):
+    for row in np.unique(np.linspace(1, len(market) - 1, min(100, len(market) - 1)).astype(int)):
+        before, close = market.block("close", slice(row - 1, row + 1))
+        order = np.argsort(close / before, kind="stable")
+        ordered = (close / before)[order]
+        for at in np.flatnonzero((np.diff(ordered) < 1e-7) & (ordered[1:] != 1)):
             alike[min(order[at : at + 2]), max(order[at : at + 2])] += 1
     for first, second in sorted(pair for pair, days in alike.items() if days > 2):
-        moved = (returns[:, first] != 0) & np.isfinite(returns[:, first] + returns[:, second])
-        same = np.abs(returns[moved, first] - returns[moved, second]) < 1e-5
+        one, other = market.window(0, len(market), [first, second]).array("returns").T
+        same = np.abs(one - other)[(one != 0) & np.isfinite(one + other)] < 1e-5
         if len(same) >= _ENOUGH_BARS and same.mean() > 0.9:
             detail = f"Has the returns of {market.symbols[first]}: one stock under two symbols."
             yield "duplicate", second, None, detail
@@ -150,11 +203,30 @@ def _twins(market: Market) -> Iterator[Finding]:
 
 def _survivorship(market: Market) -> Iterator[Finding]:
     symbols, years = len(market.symbols), (market.dates[-1] - market.dates[0]).days / 365.25
-    ended = int((~market.traded[-_ENOUGH_BARS:].any(axis=0)).sum())
+    ended = int((~market.block("traded", slice(-_ENOUGH_BARS, None)).any(axis=0)).sum())
     if not market.simulated and symbols >= 10 and years >= 2 and ended < symbols / 100:
         detail = (
             f"{ended or 'None'} of {symbols} symbols stopped trading in {years:.0f} years. "
             "If these are today's survivors, every result is too good."
+        )
+        yield "survivorship", None, None, detail
+
+
+def _lost_fundamentals(market: Market) -> Iterator[Finding]:
+    """Figures that the symbols which stopped trading mostly lack, and the others mostly have."""
+    last = np.maximum(market.spans[1] - 1, 0)
+    ended, columns = last < len(market) - _ENOUGH_BARS, np.arange(len(last))
+    if min(ended.sum(), (~ended).sum()) < _ENOUGH_ENDED:
+        return
+    lacking = {}
+    for name in market.fundamentals:
+        known = np.isfinite(market.cells(name, last, columns))
+        if known[ended].mean() < known[~ended].mean() / 3:
+            lacking[name] = known[ended].sum(), known[~ended].mean()
+    for had, share in list(lacking.values())[:1]:
+        detail = (
+            f"{listed(lacking, 3)}: known for {had} of the {ended.sum()} symbols that stopped "
+            f"trading, and for {share:.0%} of the rest. A model that needs them picks survivors."
         )
         yield "survivorship", None, None, detail
 
@@ -172,49 +244,45 @@ def _stale(market: Market) -> Iterator[Finding]:
 
 def _gaps(market: Market) -> Iterator[Finding]:
     priced = np.isfinite(market.array("raw_close"))
-    first, last = _span(priced)
+    first, stop = market.spans
     rows = np.arange(len(market))[:, None]
-    for column, total, length, row in _longest_runs(~priced & (rows > first) & (rows < last)):
+    for column, total, length, row in _longest_runs(~priced & (rows > first) & (rows < stop)):
         yield "gap", column, row, f"Missing bars: {total:,}, of which {length:,} from this date."
+
+
+def _closures(market: Market) -> Iterator[Finding]:
     steps = market.dates[1:] - market.dates[:-1]
     for row in np.flatnonzero(steps > max(_LONGEST_HOLIDAY, 3 * steps.median())).tolist():
         yield "gap", None, row, f"No symbol has a bar for the next {steps[row].days} days."
 
 
 def _coverage(market: Market) -> Iterator[Finding]:
-    first, last = _span(np.isfinite(market.array("raw_close")))
+    first, stop = market.spans
     member = market.array("member")
     has_membership = not member.all()
-    for column in np.flatnonzero(first >= _ENOUGH_BARS):
-        waited = int(member[: first[column], column].sum())
-        if has_membership and waited >= _ENOUGH_BARS:
-            yield (
-                "late start",
-                column,
-                first[column],
-                f"A member for {waited:,} bars without prices.",
-            )
+    late = np.flatnonzero((first >= _ENOUGH_BARS) & (first < stop))
+    waits = {at: int(member[: first[at], at].sum()) if has_membership else 0 for at in late}
+    for column in sorted(late, key=lambda at: (-waits[at], -first[at])):
+        if waits[column] >= _ENOUGH_BARS:
+            detail = f"A member for {waits[column]:,} bars without prices."
+            yield "late start", column, first[column], detail
         elif first[column] > 0.8 * len(market):
             yield "late start", column, first[column], "Its prices start only here."
-    for column in np.flatnonzero(
-        (last < len(market) - _ENOUGH_BARS) & ~market.array("delisted")[-1]
-    ):
-        yield "early end", column, last[column], "Its prices end here, with no delisting date."
+    delisted = market.block("delisted", slice(-1, None))[0]
+    for column in np.flatnonzero((first < stop) & (stop <= len(market) - _ENOUGH_BARS) & ~delisted):
+        yield "early end", column, stop[column] - 1, "Its prices end here, with no delisting date."
 
 
 def _labels(market: Market) -> Iterator[Finding]:
     small = [column for column, symbol in enumerate(market.symbols) if symbol.islower()]
-    for column in small if 2 * len(small) < len(market.symbols) else ():
-        yield "spelling", column, None, "In lower case, unlike the other symbols."
+    if 2 * len(small) < len(market.symbols):
+        for column in small:
+            yield "spelling", column, None, "In lower case, unlike the other symbols."
     if "sector" in market.labels:
-        for column in np.flatnonzero(market.array("sector").max(axis=0) < 0).tolist():
-            yield "no sector", column, None, "Has no sector on any date."
-
-
-def _span(priced: Bools) -> tuple[Ints, Ints]:
-    """Each symbol's first and last row with a price; for one with none, an empty span."""
-    first, last = priced.argmax(axis=0), len(priced) - 1 - priced[::-1].argmax(axis=0)
-    return np.where(priced.any(axis=0), first, len(priced) - 1), last
+        blank = np.flatnonzero(market.block("sector", slice(-1, None))[0] < 0)
+        for column in blank.tolist():
+            if market.block("sector", slice(None), slice(column, column + 1)).max() < 0:
+                yield "no sector", column, None, "Has no sector on any date."
 
 
 def _longest_runs(marked: Bools) -> list[tuple[int, int, int, int]]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from plugfolio.data.market import Market
-from plugfolio.data.symbols import chinese_code
+from plugfolio.data.symbols import COIN, chinese_code, currency_and_zone
 
 # For each kind, the codes that each exchange gives it.
 _CHINESE = {
@@ -16,37 +16,6 @@ _CHINESE = {
     "cn-index": {"SH": "000", "SZ": "399", "BJ": "899"},
 }
 _B_SHARE_CURRENCIES = {"SH": "USD", "SZ": "HKD"}
-_SUFFIX_CURRENCIES = {
-    **dict.fromkeys(["DE", "F", "PA", "AS", "MI", "MC", "BR", "LS", "VI", "HE", "IR"], "EUR"),
-    "US": "USD",
-    "L": "GBP",
-    "UK": "GBP",
-    "AX": "AUD",
-    "TO": "CAD",
-    "HK": "HKD",
-    "T": "JPY",
-    "SW": "CHF",
-    "ST": "SEK",
-    "OL": "NOK",
-    "CO": "DKK",
-    "NS": "INR",
-    "BO": "INR",
-    "SA": "BRL",
-    "KS": "KRW",
-    "KQ": "KRW",
-    "TW": "TWD",
-    "SI": "SGD",
-    "SR": "SAR",
-    "JO": "ZAR",
-    "MX": "MXN",
-}
-_DOLLAR_COINS = "USDT|USDC|BUSD|FDUSD"
-_MONEY = "USD|EUR|GBP|JPY|CHF|AUD|CAD|NZD|CNY|KRW"
-# BTC-USD, ETH/BTC, BTCUSDT, XBTUSD or BTC; but not EUR/USD.
-_COIN = re.compile(
-    rf"(?!(?:{_MONEY})[-/_])[A-Z\d]{{2,}}[-/_]({_DOLLAR_COINS}|{_MONEY}|BTC|ETH)(?:[-:].*)?"
-    rf"|[A-Z\d]{{2,}}?({_DOLLAR_COINS})(?:\.P)?|(?:BTC|XBT|ETH)({_MONEY}|BTC)"
-)
 
 
 class Instrument(NamedTuple):
@@ -73,10 +42,10 @@ def instruments(market: Market) -> list[Instrument]:
 
 def _instrument(market: Market, column: int, currency: str) -> Instrument:
     symbol = market.symbols[column].upper()
-    coin = _COIN.fullmatch(symbol)
+    coin = COIN.fullmatch(symbol)
     if coin or market.region == "crypto":
         quoted = coin[coin.lastindex or 0] if coin else ""
-        return Instrument("coin", symbol, currency or re.sub(_DOLLAR_COINS, "USD", quoted))
+        return Instrument("coin", symbol, currency or ("USD" if "USD" in quoted else quoted))
     digits, tag = chinese_code(symbol)
     for kind, codes in _CHINESE.items():
         for exchange, pattern in codes.items():
@@ -86,8 +55,7 @@ def _instrument(market: Market, column: int, currency: str) -> Instrument:
                     return Instrument(kind, f"{digits}.{exchange}", currency or own)
                 elsewhere = currency or market.region or kind != "cn-stock"
                 return Instrument("" if elsewhere else "unsure", symbol, currency)
-    suffix = symbol.rpartition(".")[2] if "." in symbol else ""
-    return Instrument("", symbol, currency or _SUFFIX_CURRENCIES.get(suffix, ""))
+    return Instrument("", symbol, currency or currency_and_zone(symbol)[0])
 
 
 def _in_fen(market: Market, column: int, kind: str) -> bool:

@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from plugfolio.data.aliases import assign, is_bar_field, meanings, plain
 from plugfolio.data.dates import is_full_date
+from plugfolio.data.description import Description
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.numbers import CURRENCY, MISSING
-from plugfolio.data.table import Options, Places, Table, clean, is_text, unescaped
+from plugfolio.data.table import Places, Table, clean, is_text, unescaped
 from plugfolio.errors import InputError
 
 TOP_ROWS = 100
@@ -22,8 +23,6 @@ _TICKER = re.compile(
     r"|[Bb]enchmark"
 )
 _FIELD_WORDS = re.compile(r"(?i)open|clos|high|low|vol|price|prc|amount")
-# An exchange's candles put their closing time after the volume.
-_MILLISECONDS_IN_2001 = 1e12
 _CLOSES = {"close", "adj_close"}
 
 
@@ -36,15 +35,18 @@ class Layout:
     title: str = ""
     guessed: bool = False
 
-    def table(self, columns: Sequence[pa.ChunkedArray], places: Places, options: Options) -> Table:
+    def table(
+        self, columns: Sequence[pa.ChunkedArray], places: Places, description: Description
+    ) -> Table:
         """The table of `columns`, which hold the sheet's cells from `first_row` on."""
         headers = distinct_headers(self.headers, places.source, strict=self.symbols is None)
         cells = dict(zip(headers, columns, strict=False))
         table = Table(
-            places, list(cells), cells.__getitem__, len(places.lines), options, self.title
+            places, list(cells), cells.__getitem__, len(places.lines), description, self.title
         )
         table.as_text = unescaped
         if self.guessed:
+            description.recognise([], table.name)
             table.notes.append(f"{table.name} has no header; read as {', '.join(headers)}.")
         if self.symbols is None or not table.length:
             return table
@@ -52,9 +54,9 @@ class Layout:
         return stacked(table, dict(list(zip(headers, pairs, strict=True))[1:]))
 
 
-def find_layout(rows: Sequence[Sequence[str]], source: str, options: Options) -> Layout:
+def find_layout(rows: Sequence[Sequence[str]], source: str, description: Description) -> Layout:
     """Where the header and the data are, from the first rows of a sheet."""
-    listed_by_user = options.columns and not isinstance(options.columns, Mapping)
+    listed_by_user = isinstance(description["columns"], list) and description["columns"]
     if not listed_by_user and (headers := _plain_header(rows)):
         return Layout(headers, 1)
     rows = [[unescaped(cell) for cell in row] for row in rows]
@@ -71,8 +73,8 @@ def find_layout(rows: Sequence[Sequence[str]], source: str, options: Options) ->
     position = max(candidates, key=lambda at: (known[at], widths[at], -at), default=None)
     if position is not None and not known[position] and dated < len(rows):
         position = candidates[-1] if widths[candidates[-1]] >= usual - 1 else position
-    if options.columns and listed_by_user:
-        return Layout(list(options.columns), dated if dated < len(rows) else filled[0] + 1)
+    if listed_by_user:
+        return Layout(listed_by_user, dated if dated < len(rows) else filled[0] + 1)
     if position is None:
         first = next((at for at in full if _is_data(rows[at])), filled[0])
         names = _by_position(rows[first:], f"{source}, line {first + 1}")
@@ -145,14 +147,17 @@ def long_form(table: Table, value: str) -> Table:
         days = {header: (value, header) for header in table.headers[1:] if is_full_date(header)}
         if len(days) < 2:
             return table
-        named = replace(table.options, columns={"symbol": roles.get("symbol", table.headers[0])})
-        return stacked(replace(table, options=named), days, by="date")
+        found = {"symbol": roles.get("symbol", table.headers[0])}
+        return stacked(replace(table, found=found), days, by="date")
     keys = {roles["date"]} | {roles[role] for role in ("time",) if role in roles}
     others = [name for name in table.headers if name not in keys and not UNNAMED.fullmatch(name)]
-    told = isinstance(table.options.columns, Mapping) and table.options.columns.get(value) == "*"
+    given = table.description["columns"]
+    told = isinstance(given, Mapping) and given.get(value) == "*"
     is_long = value in table.renamed or ("symbol" in roles and _holds_words(table, roles["symbol"]))
+    is_long |= bool(table.description["vendor"])
     if told or (not is_long and _are_symbols(others)):
         table.notes.append(f"{table.name} has a column of {value}s for each symbol.")
+        table.description.settle("columns", {value: "*"}, "the headers are symbols")
         others = [name for name in others if value == "member" or not _holds_words(table, name)]
         narrowed = replace(table, headers=[*keys, *others])
         return stacked(narrowed, {header: (value, header) for header in others})
@@ -259,7 +264,8 @@ def _by_position(rows: Sequence[Sequence[str]], place: str) -> list[str]:
     if len(values) <= 1:
         return names + ["close"] * len(values)
     bars = [row[len(names) : len(first)] for row in rows if len(row) >= len(first) and any(row)]
-    if _are_bars(bars):
+    # Of six numbers the fifth might be an adjusted close, but not in an exchange's candles.
+    if _are_bars(bars, candles=bool(re.fullmatch(r"\d{10}(\d{3})*(\.0)?", first[0]))):
         return [*names, "open", "high", "low", "close", "volume", *[""] * len(values)][: len(first)]
     raise InputError(
         f"{place}: the file has no header, and its columns are not plainly date, open, high, low, "
@@ -267,7 +273,7 @@ def _by_position(rows: Sequence[Sequence[str]], place: str) -> list[str]:
     )
 
 
-def _are_bars(rows: Sequence[Sequence[str]]) -> bool:
+def _are_bars(rows: Sequence[Sequence[str]], candles: bool) -> bool:
     """True if the numbers are surely open, high, low, close and then any volume."""
     try:
         bars = np.char.replace(np.array(rows), ",", ".").astype(float)
@@ -276,6 +282,5 @@ def _are_bars(rows: Sequence[Sequence[str]]) -> bool:
     if bars.shape[1] < 4:
         return False
     ranged = (bars[:, 1] == bars[:, :4].max(axis=1)) & (bars[:, 2] == bars[:, :4].min(axis=1))
-    # With six numbers or more, the fifth might be an adjusted close.
-    sure = bars.shape[1] < 6 or bars[0, 5] > _MILLISECONDS_IN_2001 or (bars[:, 4] % 1 == 0).all()
+    sure = bars.shape[1] < 6 or candles or (bars[:, 4] % 1 == 0).all()
     return bool(ranged.mean() > 0.9 and sure)

@@ -1,4 +1,4 @@
-"""The most that the reader accepts. A market of 5,000 x 5,000 is well inside it."""
+"""The most that the reader accepts. Every US stock over 25 years is well inside it."""
 
 from plugfolio.errors import InputError
 
@@ -8,8 +8,8 @@ LIMITS = {
     "bytes of workbook": 256 * 2**20,
     "characters in a line": 2**20,
     "rows": 100_000_000,
-    "dates x symbols": 100_000_000,
-    "dates x symbols x columns": 1_000_000_000,
+    "dates x symbols": 250_000_000,
+    "values": 1_000_000_000,
 }
 
 

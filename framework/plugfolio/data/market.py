@@ -47,6 +47,12 @@ class Market:
     currencies: Mapping[str, str] = field(default_factory=dict)
     # The symbols as the user listed them; empty if they came in no particular order.
     given_order: tuple[str, ...] = ()
+    # The symbol that each ticker stands for, where the symbols are permanent ids.
+    tickers: Mapping[str, str] = field(default_factory=dict)
+    # How far ahead of UTC the time of each intraday bar is, if the files say.
+    utc_offsets: NDArray[np.timedelta64] | None = None
+    # Whether the benchmark's file had dividends or splits to adjust its close for.
+    benchmark_has_dividends: bool = False
     # For a window, each symbol's last adjusted close before it, or NaN.
     close_before: Floats | None = None
     _derived: dict[str, NDArray[Any]] = field(default_factory=dict)
@@ -212,6 +218,7 @@ class Market:
             symbols=symbols,
             stored=_sealed(stored),
             benchmark=None if self.benchmark is None else sealed(self.benchmark[first:stop]),
+            utc_offsets=None if self.utc_offsets is None else self.utc_offsets[first:stop].copy(),
             close_before=self._last_closes(first, chosen),
             _derived=_sealed(derived),
         )

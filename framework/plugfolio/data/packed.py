@@ -73,14 +73,18 @@ def row_blocks(shape: tuple[int, int]) -> list[slice]:
 class Cells:
     """Some cells of a (dates, symbols) array, from which any number of columns can be made.
 
-    Where two values fall in one cell, the later counts.
+    Where two values fall in one cell, the later counts. Columns are packed if `packed` says so, or
+    by default if the array is large and packing halves it.
     """
 
-    def __init__(self, shape: tuple[int, int], rows: Ints, columns: Ints) -> None:
+    def __init__(
+        self, shape: tuple[int, int], rows: Ints, columns: Ints, packed: bool | None = None
+    ) -> None:
         self._shape = shape
-        self._size = shape[0] * shape[1]
+        # How many values a column takes in memory.
+        self.size = shape[0] * shape[1]
         self._spans: tuple[Ints, Ints, Ints] | None = None
-        if self._size > PACK_ABOVE:
+        if packed or (packed is None and self.size > PACK_ABOVE):
             first = np.full(shape[1], shape[0], rows.dtype)
             last = np.full(shape[1], -1, rows.dtype)
             np.minimum.at(first, columns, rows)
@@ -88,30 +92,41 @@ class Cells:
             # One more cell at each end holds what comes before and after.
             first, last = first - 1, np.maximum(last + 1, first - 1)
             ends = np.cumsum(last - first + 1, dtype=np.int64)
-            if 2 * ends[-1] < self._size:
-                self._size, self._spans = int(ends[-1]), (ends - 1 - last, first, last)
+            if packed or 2 * ends[-1] < self.size:
+                self.size, self._spans = int(ends[-1]), (ends - 1 - last, first, last)
         if self._spans:
             self._places = self._spans[0][columns] + rows
         else:
             self._places = rows.astype(np.int64) * shape[1] + columns
 
     @property
-    def size(self) -> int:
-        """How many values a column takes in memory."""
-        return self._size
+    def packed(self) -> bool:
+        return self._spans is not None
 
     def column(self, values: NDArray[Any], blank: Any, carry: bool = False) -> Column:
         """`values` in their cells and `blank` elsewhere. With `carry`, each holds to the next."""
-        flat = np.full(self._size, blank, values.dtype)
+        flat = np.full(self.size, blank, values.dtype)
         flat[self._places] = values
         if carry:
-            known = np.zeros(self._size, bool)
+            known = np.zeros(self.size, bool)
             known[self._places] = True
             if not self._spans:
                 return carry_forward(flat.reshape(self._shape), known.reshape(self._shape))
             known[self._spans[0] + self._spans[1]] = True
             starts = np.flatnonzero(known)
-            flat = np.repeat(flat[starts], np.diff(starts, append=self._size))
+            flat = np.repeat(flat[starts], np.diff(starts, append=self.size))
         if self._spans:
             return Packed(flat, *self._spans, self._shape[0])
         return flat.reshape(self._shape)
+
+
+def stepped(
+    shape: tuple[int, int], rows: Any, columns: Any, values: Any, blank: Any, packed: bool
+) -> Column:
+    """A column that is `blank` until each value's row, and then holds it until the next value's.
+
+    Values past the last row, or in column -1, are left out.
+    """
+    rows, columns, values = np.asarray(rows, int), np.asarray(columns, int), np.asarray(values)
+    inside = (rows < shape[0]) & (columns >= 0)
+    return Cells(shape, rows[inside], columns[inside], packed).column(values[inside], blank, True)

@@ -5,7 +5,9 @@ from typing import Annotated, Any, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
 import pandas as pd
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from plugfolio.errors import InputError, suggest
 
 
 def _as_list(value: Any) -> Any:
@@ -42,6 +44,7 @@ def _not_negative(days: int) -> int:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
+Adjusted = Literal["none", "splits", "all"]
 Unit = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -62,7 +65,7 @@ class FileSettings(BaseModel):
     units: dict[str, Unit] | None = None
     currency: str | None = None
     # What the open, high, low and close are adjusted for already.
-    adjusted: Literal["none", "splits", "all"] | None = None
+    adjusted: Adjusted | None = None
 
 
 class ReadSettings(FileSettings):
@@ -87,3 +90,16 @@ class ReadSettings(FileSettings):
     publication_lag_days: Annotated[int, AfterValidator(_not_negative)] | None = None
     # Settings for some files alone, by a pattern of their names.
     files: dict[str, FileSettings] = {}
+
+
+def read_settings(**keys: Any) -> ReadSettings:
+    """`keys` checked, or an InputError about the first fault in them."""
+    try:
+        return ReadSettings(**keys)
+    except ValidationError as error:
+        fault = error.errors()[0]
+    key = str(fault["loc"][-1 if fault["type"] == "extra_forbidden" else 0])
+    if fault["type"] == "extra_forbidden":
+        raise InputError(f'There is no setting "{key}". {suggest(key, ReadSettings.model_fields)}')
+    reason = fault["msg"].removeprefix("Value error, ").replace("Input should", f"{key} must")
+    raise InputError(f"{key} = {fault['input']!r} cannot be used: {reason}.")

@@ -24,10 +24,12 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from plugfolio.data.aliases import is_bar_field
 from plugfolio.data.delimited import read_delimited
+from plugfolio.data.description import Description
 from plugfolio.data.layout import TOP_ROWS, distinct_headers, find_layout, stacked
 from plugfolio.data.limits import LIMITS, refuse_over
-from plugfolio.data.symbols import symbol_in_path
-from plugfolio.data.table import Options, Places, Table, clean, is_text
+from plugfolio.data.qlib import is_store, read_store
+from plugfolio.data.symbols import symbol_in_path, symbol_in_title
+from plugfolio.data.table import Places, Table, clean, is_text
 from plugfolio.errors import InputError, suggest
 
 Data: TypeAlias = (
@@ -55,18 +57,21 @@ _DAMAGE = (
 
 
 @dataclass(frozen=True)
-class Source:
-    """One file, or one DataFrame. `named` is false for what merely lay in a folder or archive."""
+class DataFile:
+    """A file, a DataFrame or a Qlib store. `named` is false for what merely lay in a folder."""
 
     name: str
-    content: Callable[[], IO[bytes]] | pd.DataFrame
+    content: Callable[[], IO[bytes]] | pd.DataFrame | Path
     named: bool = True
     title: str = ""
 
-    def tables(self, options: Options) -> list[Table]:
+    def tables(self, description: Description) -> list[Table]:
         """Its tables: one, or a workbook's sheets."""
         if isinstance(self.content, pd.DataFrame):
-            return [replace(_from_frame(self.content, self.name, options), title=self.title)]
+            return [replace(_from_frame(self.content, self.name, description), title=self.title)]
+        if isinstance(self.content, Path):
+            with reading(self.name):
+                return [read_store(self.content, description)]
         path = PurePath(self.name)
         path = path.with_suffix("") if path.suffix.lower() in _COMPRESSED else path
         kind = path.suffix.lower()
@@ -74,18 +79,17 @@ class Source:
             raise InputError(f"{self.name}: {kind} files are not read. Save it as CSV or Parquet.")
         with reading(self.name):
             if kind in _PARQUET:
-                tables = [_from_parquet(self.content, self.name, options)]
+                tables = [_from_parquet(self.content, self.name, description)]
             elif kind in _ARROW:
                 with self.content() as stream:
-                    tables = [_from_frame(pd.read_feather(stream), self.name, options)]
+                    tables = [_from_frame(pd.read_feather(stream), self.name, description)]
             elif kind in _WORKBOOKS:
-                tables = _from_workbook(self.content, self.name, options)
+                tables = _from_workbook(self.content, self.name, description)
             else:
-                tables = [read_delimited(self.content, self.name, options)]
+                tables = [read_delimited(self.content, self.name, description)]
         title = symbol_in_path(path.with_suffix("") if kind in _KNOWN else path)
         for table in tables:
-            table.form = table.form or kind.lstrip(".")
-            table.title = self.title or table.title or title
+            table.title = self.title or symbol_in_title(table.title or title)
         return tables
 
 
@@ -102,7 +106,7 @@ def reading(name: str) -> Iterator[None]:
         raise InputError(f"{name} could not be read: {cause}. {remedy}.") from None
 
 
-def find_sources(data: Data) -> list[Source]:
+def find_sources(data: Data) -> list[DataFile]:
     """Every file or DataFrame that `data` names, in a fixed order."""
     sources = list(islice(_sources(data), LIMITS["files"] + 1))
     refuse_over("files", len(sources), "The data")
@@ -111,17 +115,18 @@ def find_sources(data: Data) -> list[Source]:
     return sources
 
 
-def _sources(data: Data) -> Iterator[Source]:
+def _sources(data: Data) -> Iterator[DataFile]:
     if isinstance(data, pd.Series):
         data = data.to_frame("close" if data.name is None else data.name)
     if isinstance(data, pd.DataFrame):
-        yield Source("The DataFrame", data)
+        yield DataFile("The DataFrame", data)
     elif isinstance(data, str | os.PathLike):
         yield from _at_path(Path(data).expanduser())
     elif isinstance(data, Mapping):
         for symbol, part in data.items():
             for source in _sources(part):
-                name = source.name if callable(source.content) else f"The DataFrame of {symbol}"
+                framed = isinstance(source.content, pd.DataFrame)
+                name = f"The DataFrame of {symbol}" if framed else source.name
                 yield replace(source, name=name, title=str(symbol))
     elif isinstance(data, Sequence) and not isinstance(data, bytes):
         for part in data:
@@ -132,8 +137,10 @@ def _sources(data: Data) -> Iterator[Source]:
         )
 
 
-def _at_path(path: Path) -> Iterator[Source]:
-    if path.is_dir():
+def _at_path(path: Path) -> Iterator[DataFile]:
+    if is_store(path):
+        yield DataFile(str(path), path)
+    elif path.is_dir():
         for found in sorted(islice(_data_files(path), LIMITS["files"] + 1)):
             yield from _in_file(found, named=False)
     elif path.exists():
@@ -157,7 +164,7 @@ def _is_data(path: PurePath) -> bool:
     return path.suffix.lower() in _KNOWN and not hidden
 
 
-def _in_file(path: Path, named: bool) -> Iterator[Source]:
+def _in_file(path: Path, named: bool) -> Iterator[DataFile]:
     kind = path.suffix.lower()
     if kind == ".zip":
         with reading(str(path)):
@@ -168,7 +175,7 @@ def _in_file(path: Path, named: bool) -> Iterator[Source]:
             refuse_over("bytes of text", item.file_size, name)
             if item.flag_bits & 1:
                 raise InputError(f"{name} needs a password. Unpack it first.")
-            yield Source(name, partial(archive.open, item), named and len(members) == 1)
+            yield DataFile(name, partial(archive.open, item), named and len(members) == 1)
         return
     if kind not in _PARQUET | _ARROW:
         unit = "bytes of workbook" if kind in _WORKBOOKS else "bytes of text"
@@ -176,10 +183,12 @@ def _in_file(path: Path, named: bool) -> Iterator[Source]:
     opener = (
         partial(_COMPRESSED[kind], str(path)) if kind in _COMPRESSED else partial(path.open, "rb")
     )
-    yield Source(str(path), opener, named)
+    yield DataFile(str(path), opener, named)
 
 
-def _from_workbook(opener: Callable[[], IO[bytes]], name: str, options: Options) -> list[Table]:
+def _from_workbook(
+    opener: Callable[[], IO[bytes]], name: str, description: Description
+) -> list[Table]:
     with opener() as stream:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
     sheets = {
@@ -187,24 +196,26 @@ def _from_workbook(opener: Callable[[], IO[bytes]], name: str, options: Options)
     }
     sheets = {title: sheet for title, sheet in sheets.items() if sheet.height}
     tables = []
+    # Cells that are numbers become text with the decimal mark that the cells of text have.
+    mark = description["decimal"] or "."
     for title, sheet in sheets.items():
         source = name if len(sheets) == 1 else f'{name}, sheet "{title}"'
-        rows = [[_written(cell) for cell in row] for row in sheet.to_python(skip_empty_area=False)]
-        layout = find_layout(rows[:TOP_ROWS], source, options)
+        rows = [[_written(cell, mark) for cell in row] for row in sheet.to_python(False)]
+        layout = find_layout(rows[:TOP_ROWS], source, description)
         data = rows[layout.first_row :]
         columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*data, strict=True)]
         places = Places(source, range(layout.first_row + 1, len(rows) + 1), "row")
-        table = layout.table(columns, places, options)
+        table = layout.table(columns, places, description.copy())
         table.title = table.title or (title if len(sheets) > 1 else "")
         tables.append(table)
     return tables
 
 
-def _written(cell: object) -> str:
-    return clean(cell) if isinstance(cell, float) else str(cell)
+def _written(cell: object, mark: str = ".") -> str:
+    return clean(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
 
 
-def _from_parquet(opener: Callable[[], IO[bytes]], name: str, options: Options) -> Table:
+def _from_parquet(opener: Callable[[], IO[bytes]], name: str, description: Description) -> Table:
     origin = name
     if not Path(name).is_file():
         with opener() as member:
@@ -214,7 +225,7 @@ def _from_parquet(opener: Callable[[], IO[bytes]], name: str, options: Options) 
     refuse_over("rows", length, name)
     about = schema.pandas_metadata or {}
     if len(about.get("column_indexes", ())) > 1 or len(schema) > _MOST_COLUMNS_READ_APART:
-        return _from_frame(pd.read_parquet(origin), name, options)
+        return _from_frame(pd.read_parquet(origin), name, description)
     text = [column.name for column in schema if is_text(column.type)]
     stored = dict(zip(distinct_headers(schema.names, name), schema.names, strict=True))
 
@@ -223,10 +234,12 @@ def _from_parquet(opener: Callable[[], IO[bytes]], name: str, options: Options) 
         with reading(name), pq.ParquetFile(origin, read_dictionary=text) as file:
             return file.read([stored[header]], use_threads=False).column(0)
 
-    return Table(Places(name, range(1, length + 1), "row"), list(stored), fetch, length, options)
+    return Table(
+        Places(name, range(1, length + 1), "row"), list(stored), fetch, length, description
+    )
 
 
-def _from_frame(frame: pd.DataFrame, name: str, options: Options) -> Table:
+def _from_frame(frame: pd.DataFrame, name: str, description: Description) -> Table:
     refuse_over("rows", len(frame), name)
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     fields = _fields_and_symbols(frame.columns, name)
@@ -237,7 +250,7 @@ def _from_frame(frame: pd.DataFrame, name: str, options: Options) -> Table:
     headers = distinct_headers([field for field, _ in pairs], name, strict=not two_level)
     columns = dict(zip(headers, series, strict=True))
     places = Places(name, range(1, len(frame) + 1), "row")
-    table = Table(places, headers, lambda header: _cells(columns[header]), len(frame), options)
+    table = Table(places, headers, lambda header: _cells(columns[header]), len(frame), description)
     parts = {header: pair for header, pair in zip(headers, pairs, strict=True) if pair[1]}
     return stacked(table, parts) if parts else table
 

@@ -9,7 +9,9 @@ from pathlib import PurePath
 import numpy as np
 
 from plugfolio.arrays import Ints
+from plugfolio.data.conventions import bundled
 
+_BY_SUFFIX = bundled("exchanges.toml")
 _EXCHANGES = {
     **dict.fromkeys(["SH", "SS", "XSHG", "SSE", "SHSE"], "SH"),
     **dict.fromkeys(["SZ", "XSHE", "SZSE"], "SZ"),
@@ -33,6 +35,13 @@ _TRIMMINGS = re.compile(
     r"^[A-Z]+(?:_DLY)?_(?=.+, \d)|STOCK_[A-Z]{2}_X[A-Z]{3}_"
     r"|(?:, \d|-\d+[dmhw]-|_(?:daily_)?(?:price|historical)-).*"
 )
+_DOLLARS = "USDT|USDC|BUSD|FDUSD"
+_MONEY = "USD|EUR|GBP|JPY|CHF|AUD|CAD|NZD|CNY|KRW"
+# BTC-USD, ETH/BTC, BTCUSDT or XBTUSD, but not EUR/USD. The last group is what it is quoted in.
+COIN = re.compile(
+    rf"(?!(?:{_MONEY}|XAU|XAG)[-/_])[A-Z\d]{{2,}}[-/_]({_DOLLARS}|{_MONEY}|BTC|ETH)(?:[-:].*)?"
+    rf"|[A-Z\d]{{2,}}?({_DOLLARS})(?:\.P)?|(?:BTC|XBT|ETH)({_MONEY}|BTC)"
+)
 _PARTITION = re.compile(r"(?i)\b(?:symbol|ticker|code)=([^/\\]+)")
 _NAMELESS = re.compile(r"(?i)prices?|data|daily|history|bars|ohlcv?|quotes")
 _TICKER = re.compile(r"[A-Z]{1,6}(?:[.-][A-Z]{1,2})?")
@@ -40,15 +49,18 @@ _TICKER = re.compile(r"[A-Z]{1,6}(?:[.-][A-Z]{1,2})?")
 
 @lru_cache(maxsize=16_384)
 def a_share(symbol: str) -> str | None:
-    """`symbol` spelt as `600015.SH` if it is an A-share, and None for anything else."""
-    match = _CODE.fullmatch(symbol.strip().upper())
-    if not match:
-        return None
-    tag, code = match[1] or match[3], match[2]
+    """`symbol` spelt as `600015.SH` if it could be an A-share, and None for anything else."""
+    digits, tag = chinese_code(symbol)
     for exchange, prefixes in _STOCK_PREFIXES.items():
-        if code.startswith(prefixes) and (tag is None or _EXCHANGES.get(tag) == exchange):
-            return f"{code}.{exchange}"
+        if digits.startswith(prefixes) and tag in ("", exchange):
+            return f"{digits}.{exchange}"
     return None
+
+
+def currency_and_zone(symbol: str) -> list[str]:
+    """Those of the exchange that `symbol` names, as in VOD.L, or two blanks."""
+    _, dot, suffix = symbol.upper().rpartition(".")
+    return _BY_SUFFIX.get(chinese_code(symbol)[1] or (dot and suffix), ["", ""])  # type: ignore[no-any-return]
 
 
 def chinese_code(symbol: str) -> tuple[str, str]:
@@ -70,21 +82,22 @@ def tidied(symbol: str) -> str:
 def match_key(symbol: str) -> str:
     """Equal for two spellings of one symbol."""
     text = tidied(symbol)
-    if (match := _CODE.fullmatch(text)) and (exchange := _EXCHANGES.get(match[1] or match[3])):
-        return f"{match[2]}.{exchange}"
-    return a_share(text) or text
+    digits, exchange = chinese_code(text)
+    return f"{digits}.{exchange}" if exchange else a_share(text) or text
 
 
 def locate(wanted: Iterable[str], symbols: Sequence[str]) -> Ints:
     """The position in `symbols` of each of `wanted`, or -1.
 
-    Failing `match_key`, BRK-B finds BRK.B and CBA finds CBA.AX, if only one symbol fits.
+    Failing `match_key`, BRK-B or BRKB finds BRK.B and CBA finds CBA.AX, if only one symbol fits.
     """
     exact = {match_key(symbol): position for position, symbol in enumerate(symbols)}
     similar: dict[str, list[tuple[str, int]]] = {}
     for key, position in exact.items():
         code, venue = _code_and_venue(key)
         similar.setdefault(code, []).append((venue, position))
+        if re.fullmatch(r"[A-Z]+\.[A-C]", code):
+            similar.setdefault(code.replace(".", ""), []).append((venue, position))
 
     def position_of(key: str) -> int:
         if key in exact:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import NamedTuple, SupportsIndex
+from typing import Any, NamedTuple, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,16 @@ import pyarrow.compute as pc
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.aliases import ALIASES, assign, plain
-from plugfolio.data.dates import Stamps, Unsettled, is_full_date, read_dates, read_time
+from plugfolio.data.dates import (
+    Offsets,
+    Stamps,
+    Unsettled,
+    is_full_date,
+    read_dates,
+    read_offsets,
+    read_time,
+)
+from plugfolio.data.description import SET_BY_USER, Description
 from plugfolio.data.numbers import MISSING, decimal_mark, read_numbers
 from plugfolio.data.symbols import with_zeros
 from plugfolio.errors import InputError, listed
@@ -26,8 +35,11 @@ _OPEN_ENDS = ("present", "current", "now", "至今")
 _TICKERS = ("DAY", "DT", "TS", "TIME", "DATA")
 _CHINESE_CODES = ("stkcd", "股票代码", "证券代码", "代码")
 _NOT_NUMBERS = ("date", "time", "symbol", "name", "sector", "start_date", "end_date", "period")
+_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+# No name has a Chinese character inside a Latin word, or three accents in a row.
+_GARBLED = re.compile(r"[a-z][\u3400-\u9fff]|[\u3400-\u9fff][a-z]|[\xa1-\xff]{3}")
 _WRAPPED = re.compile(r"""=?"([^"]*)"|'(\d+)""")
-_SUMMARY = re.compile(r"(?i)(grand |sub)?total|sum|average|avg|mean|median|m(in|ax)|[合总]计|平均")
+SUMMARY = re.compile(r"(?i)(grand |sub)?total|sum|average|avg|mean|median|m(in|ax)|[合总]计|平均")
 _YES = re.compile(r"(?i)-?1(\.0*)?|true|t|yes|y|是")
 _NO = re.compile(r"(?i)0(\.0*)?|false|f|no|n|否")
 _HALTED = re.compile(r"(?i).*停牌.*|suspended|halted")
@@ -49,32 +61,6 @@ def clean(value: object) -> str:
 def unescaped(cell: object) -> str:
     """A sheet's cell as text, without the apostrophe that keeps a spreadsheet from acting on it."""
     return clean(cell).removeprefix("'")
-
-
-@dataclass(frozen=True)
-class Options:
-    """What a user can say to settle a file that is ambiguous."""
-
-    columns: Mapping[str, str] | Sequence[str] | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    decimal: str | None = None
-    # The keys of `columns` that some table had a header for.
-    used: set[str] = field(default_factory=set, compare=False)
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise InputError(f'decimal must be "." or ",", not "{self.decimal}".')
-        try:
-            "".encode(self.encoding or "utf-8")
-        except LookupError:
-            raise InputError(f'There is no encoding "{self.encoding}". Try "gbk".') from None
-
-    def refuse_unused(self) -> None:
-        """A misspelt header would leave its role to be guessed, in spite of `columns`."""
-        for name, header in self.columns.items() if isinstance(self.columns, Mapping) else ():
-            if name not in self.used and header != "*":
-                raise InputError(f'columns: no file has a column "{header}" to use as {name}.')
 
 
 class Labels(NamedTuple):
@@ -103,8 +89,6 @@ class Places:
 class AmbiguousDates(InputError):
     """The file does not say whether days or months come first."""
 
-    table: Table
-
 
 @dataclass
 class Table:
@@ -114,16 +98,15 @@ class Table:
     headers: list[str]
     fetch: Callable[[str], pa.ChunkedArray]
     length: int
-    options: Options
+    description: Description
     # What the file's name or title says, for a table with no symbol column.
     title: str = ""
-    # How the file is stored, in words.
-    form: str = ""
+    # Roles that the layout settled, by their headers.
+    found: Mapping[str, str] = field(default_factory=dict)
     as_text: Callable[[object], str] = clean
     # The marks that, before three digits, might be decimal or might group thousands.
     doubtful_marks: str = ","
     notes: list[str] = field(default_factory=list)
-    date_order: str | None = None
 
     @property
     def source(self) -> str:
@@ -137,27 +120,32 @@ class Table:
     @cached_property
     def renamed(self) -> dict[str, str]:
         """The `columns` option as {name: header}, for the headers that this table has."""
-        given = self.options.columns
+        given = self.description["columns"]
         if not isinstance(given, Mapping):
             return {}
         by_plain = {plain(header): header for header in self.headers}
         renamed = {}
-        for pair in given.items():
-            name, header = pair
+        for name, header in given.items():
             # Either way round will do, since pandas' rename takes {header: name}.
             either = name in ALIASES and plain(header) in by_plain
             if header in ALIASES and plain(name) in by_plain and not either:
                 name, header = header, name
             if plain(header) in by_plain:
                 renamed[name] = header if header in self.headers else by_plain[plain(header)]
-                self.options.used.add(pair[0])
         return renamed
 
     @cached_property
     def roles(self) -> dict[str, str]:
         """The header that plays each role."""
-        free = [header for header in self.headers if header not in self.renamed.values()]
-        roles = assign(free) | self.renamed
+        self.description.recognise(self.headers)
+        vendor, given = self.description.vendor, {**self.found, **self.renamed}
+        free = [header for header in self.headers if header not in given.values()]
+        for role, spellings in vendor.columns.items():
+            if role not in given and (header := self.spelt(spellings)) in free:
+                given[role] = header
+        aside = f"{vendor.kept} {vendor.dropped}".split()
+        free = [name for name in free if name not in given.values() and plain(name) not in aside]
+        roles = assign(free) | given
         # DAY and TIME are tickers too, in a wide table whose dates have no header.
         if "date" not in roles or ("date" not in self.renamed and roles["date"] in _TICKERS):
             unknown = [header for header in free[:3] if header not in roles.values()]
@@ -172,6 +160,11 @@ class Table:
             if not any(re.search(r"[2-9]|1\d|\.\d*1", name) for name in names):
                 del roles["adj_close"]
         return roles
+
+    def spelt(self, spellings: str) -> str:
+        """The first header that is one of `spellings`, which have spaces between them, or ""."""
+        by_plain = {plain(header): header for header in self.headers}
+        return next((by_plain[one] for one in map(plain, spellings.split()) if one in by_plain), "")
 
     def header(self, *roles: str) -> str:
         """The header of the first of `roles` that the table has."""
@@ -207,7 +200,25 @@ class Table:
 
     def symbols(self, header: str) -> Labels:
         codes, names = self.labels(header)
+        self.refuse_garbled(header, Labels(codes, names), _NOT_ASCII)
         return Labels(codes, with_zeros(names, plain(header) in _CHINESE_CODES))
+
+    def texts(self, header: str) -> Labels:
+        """As `labels`, for names that people will read."""
+        labels = self.labels(header)
+        self.refuse_garbled(header, labels, _GARBLED)
+        return labels
+
+    def refuse_garbled(self, header: str, labels: Labels, doubtful: re.Pattern[str]) -> None:
+        """Text in an old encoding is valid in several. Only a header with a meaning confirms one."""
+        encoding = self.description.unsure_encoding
+        if encoding and "".join(self.roles.values()).isascii():
+            for code in (code for code, name in enumerate(labels.names) if doubtful.search(name)):
+                cause = f"was read as {encoding}, which the file does not confirm"
+                raise InputError(
+                    f"{self.fault((labels.codes == code).argmax(), header, cause)} If it is spelt "
+                    f'right, set encoding = "{encoding}". If not, name the true encoding.'
+                )
 
     def refuse_unknown_dates(self, role: str) -> None:
         """Stop at a column of dates with no known role, since ignoring it could look ahead."""
@@ -219,7 +230,7 @@ class Table:
 
     def numbers(self, header: str) -> Floats:
         """The column as floats, with NaN for a blank. Anything else in it is an error."""
-        values, unread = self._numbers(header)
+        values, unread = self.read_numbers(header)
         wrong = np.isinf(values) if unread is None else unread | np.isinf(values)
         if wrong.any():
             raise InputError(
@@ -230,7 +241,7 @@ class Table:
 
     def numbers_if_any(self, header: str) -> Floats | None:
         """As `numbers`, for a column that may be text: None if it mostly is."""
-        values, unread = self._numbers(header)
+        values, unread = self.read_numbers(header)
         if unread is not None:
             if unread.sum() >= np.isfinite(values).sum():
                 return None
@@ -270,12 +281,22 @@ class Table:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             # A copy, as for numbers.
             return cells.cast(pa.timestamp("us"), safe=False).to_numpy().copy()
-        if cells.type == pa.string() and "%" not in (self.options.date_format or ""):
+        if cells.type == pa.string() and "%" not in (self.description["date_format"] or ""):
             try:
                 return cells.cast(pa.timestamp("us")).to_numpy()
             except pa.ArrowInvalid:
                 pass
         return self._written_dates(header, data)
+
+    def utc_offsets(self) -> Offsets:
+        """How far ahead of UTC each row's date is written; NaT where it does not say."""
+        cells = self.fetch(self.header("date"))
+        if pa.types.is_timestamp(cells.type) and cells.type.tz:
+            return self.dates(self.roles["date"]) - cells.to_numpy().astype("M8[us]")
+        if pa.types.is_temporal(cells.type):
+            return np.full(self.length, "NaT", "m8[us]")
+        codes, names = self.labels(self.roles["date"])
+        return read_offsets(names)[codes]
 
     def stamps(self) -> Stamps:
         """Each row's date and time. NaT marks a row that is not data; no other may lack a date."""
@@ -315,15 +336,15 @@ class Table:
 
     def _written_dates(self, header: str, data: Bools | None) -> Stamps:
         codes, names = self.labels(header)
+        date_format = self.description["date_format"]
         try:
-            distinct, self.date_order = read_dates(names, self.options.date_format)
+            distinct, order = read_dates(names, date_format)
         except Unsettled as doubt:
-            error = AmbiguousDates(
+            raise AmbiguousDates(
                 self.fault((codes == doubt.position).argmax(), header, str(doubt))
                 + ' Set date_format to "%d/%m/%Y", "%m/%d/%Y" or whatever the file uses.'
-            )
-            error.table = self
-            raise error from None
+            ) from None
+        self.description.settle("date_format", order, "the only order that fits every date")
         stamps = distinct[codes]
         wrong = np.zeros(len(names), bool)
         caption = wrong.copy()
@@ -336,8 +357,8 @@ class Table:
         faults = wrong[codes] & ~(caption[codes] & outside)
         if faults.any():
             cause = "is not a date"
-            if "%" in (self.options.date_format or ""):
-                cause += f' in the format "{self.options.date_format}"'
+            if "%" in (date_format or ""):
+                cause += f' in the format "{date_format}"'
             raise InputError(
                 self.fault(faults.argmax(), header, cause)
                 + ' Correct it, or give its format, as in date_format = "%d.%m.%Y".'
@@ -356,7 +377,7 @@ class Table:
         for row in np.flatnonzero(outside) if "close" in self.roles else ():
             cells = {name: clean(self.fetch(name)[row].as_py()) for name in self.headers}
             priced = re.fullmatch(r"\$?\d[\d.,]*", cells[self.roles["close"]])
-            if priced and not any(map(_SUMMARY.match, (cells[header], cells[self.headers[0]]))):
+            if priced and not any(map(SUMMARY.match, (cells[header], cells[self.headers[0]]))):
                 cause = "is not a date, though the row has a price"
                 raise InputError(f"{self.fault(row, header, cause)} Correct it or drop the row.")
         for rows, is_fault in ((undated & ~outside, True), (outside, False)):
@@ -373,7 +394,8 @@ class Table:
                     raise InputError(f'{place} has no date in "{header}". Add it or drop the row.')
                 self.notes.append(f"{place} has no date and was left out.")
 
-    def _numbers(self, header: str) -> tuple[Floats, Bools | None]:
+    def read_numbers(self, header: str) -> tuple[Floats, Bools | None]:
+        """The column as floats, and a mask of the cells that are neither numbers nor blank."""
         cells = self.fetch(header)
         if not is_text(cells.type):
             try:
@@ -394,8 +416,11 @@ class Table:
         return read_numbers(cells, self._decimal or ".")
 
     @cached_property
-    def _decimal(self) -> str | None:
-        return decimal_mark(self._number_cells()) or self.options.decimal
+    def _decimal(self) -> Any:
+        described = self.description
+        shown = described["decimal"] or decimal_mark(self._number_cells())
+        described.settle("decimal", shown, "from the numbers")
+        return described.settle("decimal", described.likely.get("decimal"), SET_BY_USER)
 
     def _number_cells(self) -> Iterator[str]:
         others = {self.roles.get(role) for role in _NOT_NUMBERS}

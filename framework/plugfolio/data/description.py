@@ -1,0 +1,57 @@
+"""`Description`: what one file is, part by part, and how each part is known."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from plugfolio.data.vendors import Vendor, Vendors
+
+SET_BY_USER = "your setting"
+DETECTED = "detected"
+_NO_VENDOR = Vendor()
+
+
+class Fact(NamedTuple):
+    value: Any
+    basis: str
+
+
+@dataclass
+class Description:
+    """The keys are those of `FileSettings`. The first to state one stands.
+
+    So the user's settings are put in first, then the vendor's, and then what the file shows.
+    """
+
+    vendors: Vendors
+    facts: dict[str, Fact] = field(default_factory=dict)
+    # The study's settings for text, which hold for a companion file unless it cannot be so read.
+    likely: dict[str, Any] = field(default_factory=dict)
+
+    def __getitem__(self, key: str) -> Any:
+        return self.facts[key].value if key in self.facts else None
+
+    @property
+    def vendor(self) -> Vendor:
+        return self.vendors.find(self["vendor"]) if self["vendor"] else _NO_VENDOR
+
+    @property
+    def unsure_encoding(self) -> str | None:
+        """The encoding, if it is neither Unicode nor stated."""
+        value, basis = self.facts.get("encoding", ("", ""))
+        return value if basis == DETECTED and not value.startswith(("utf", "ascii")) else None
+
+    def settle(self, key: str, value: Any, basis: str) -> Any:
+        """Note `value`, unless it is None or `key` is settled already. Returns what stands."""
+        if value is not None:
+            self.facts.setdefault(key, Fact(value, basis))
+        return self[key]
+
+    def recognise(self, headers: list[str], file_name: str = "") -> None:
+        """Take on the conventions of the vendor that wrote these headers, if one did."""
+        found = self.vendors.recognise(tuple(headers), file_name)
+        self.settle("vendor", found, "from the file's name" if file_name else "from the headers")
+        for key in ("date_format", "timezone", "currency"):
+            self.settle(key, getattr(self.vendor, key), "the vendor's convention")
+
+    def copy(self) -> "Description":
+        return Description(self.vendors, dict(self.facts), self.likely)

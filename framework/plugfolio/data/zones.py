@@ -1,0 +1,149 @@
+"""Gives a daily bar its exchange's day, and puts intraday bars on one clock."""
+
+from collections.abc import Mapping, Sequence
+from fnmatch import fnmatch
+
+import numpy as np
+import pandas as pd
+
+from plugfolio.arrays import Bools, Ints
+from plugfolio.data.dates import DAY, Offsets, Stamps, shown
+from plugfolio.data.symbols import currency_and_zone
+from plugfolio.data.table import Labels, Table
+from plugfolio.errors import InputError
+
+_HOUR = np.timedelta64(1, "h")
+# From this time of day in UTC, it may be midnight of the next day somewhere.
+_EASTERN_MIDNIGHT = 10 * _HOUR
+_FRIDAY, _SUNDAY = 4, 6
+
+
+class Times:
+    """Each row's time on its own clock, how far that is ahead of UTC, and whether it is in UTC.
+
+    A time in UTC, unlike the others, does not tell which day it was at the exchange.
+    """
+
+    def __init__(self, table: Table, stamps: Stamps, symbols: Labels) -> None:
+        self.stamps = stamps
+        self.offsets: Offsets | None = None
+        self.in_utc: Bools | None = None
+        timed = stamps != stamps.astype("M8[D]")
+        if not timed.any():
+            return
+        self.stamps, self.offsets = stamps.copy(), table.utc_offsets()
+        self.in_utc = self.offsets == 0 * _HOUR
+        # A symbol whose every time is midnight has dates alone, which no zone may move.
+        has_times = np.bincount(symbols.codes, timed, len(symbols.names))[symbols.codes] > 0
+        zones = _zones(table, symbols.names)
+        for zone in set(zones) - {""}:
+            rows = (np.array(zones) == zone)[symbols.codes] & has_times
+            self.stamps[rows], self.offsets[rows] = _in_zone(stamps[rows], self.offsets[rows], zone)
+            self.in_utc[rows] = False
+
+
+def on_one_clock(
+    times: Sequence[Times], columns: Ints, symbols: Sequence[str], source: str, notes: list[str]
+) -> tuple[Stamps, pd.Series | None]:
+    """Each row's place on the calendar, NaT to leave it out, and the calendar's offset from UTC."""
+    stamps = np.concatenate([one.stamps for one in times])
+    if all(one.offsets is None for one in times):
+        return stamps, None
+    offsets, in_utc = np.full(len(stamps), "NaT", "m8[us]"), np.zeros(len(stamps), bool)
+    for one, stop in zip(times, np.cumsum([len(one.stamps) for one in times]), strict=True):
+        if one.offsets is not None:
+            rows = slice(stop - len(one.stamps), stop)
+            offsets[rows], in_utc[rows] = one.offsets, one.in_utc
+    quotes = _live_quotes(stamps, columns)
+    if quotes is None:
+        return _by_instant(stamps, offsets)
+    if quotes.any():
+        notes.append(
+            f"Quotes taken during a day that also has a bar are left out: {quotes.sum():,}, from "
+            f"{shown(stamps[quotes].min())}."
+        )
+    in_utc &= (stamps != stamps.astype("M8[D]")) & (columns >= 0) & ~quotes
+    stamps[in_utc] = _at_the_exchange(stamps[in_utc], columns[in_utc], symbols, source)
+    return np.where(quotes, np.datetime64("NaT"), stamps.astype("M8[D]")).astype("M8[us]"), None
+
+
+def on_clock_of(
+    dates: pd.DatetimeIndex, clock: Offsets | None, stamps: Stamps, offsets: Offsets | None
+) -> Stamps:
+    """`stamps` of another file on the clock of `dates`, where both know their offsets from UTC."""
+    if clock is None or offsets is None:
+        return stamps
+    rows = (dates.to_numpy() - clock).searchsorted(stamps - offsets, "right") - 1
+    return np.where(np.isnat(offsets), stamps, stamps - offsets + clock[np.maximum(rows, 0)])
+
+
+def _zones(table: Table, symbols: Sequence[str]) -> list[str]:
+    """The zone that `timezone` gives each symbol: that of the longest pattern that fits, or ""."""
+    given = table.description["timezone"] or {}
+    patterns = given if isinstance(given, Mapping) else {"*": given}
+    ordered = sorted(patterns, key=len, reverse=True)
+    return [next((patterns[key] for key in ordered if fnmatch(name, key)), "") for name in symbols]
+
+
+def _in_zone(stamps: Stamps, offsets: Offsets, zone: str) -> tuple[Stamps, Offsets]:
+    """The same instants on the clock of `zone`. Times with no offset are on it already."""
+    bare = pd.DatetimeIndex(stamps).tz_localize(zone, np.ones(len(stamps), bool), "shift_forward")
+    instants = np.where(np.isnat(offsets), bare.tz_convert(None), stamps - offsets)
+    local = pd.DatetimeIndex(instants, tz="UTC").tz_convert(zone).tz_localize(None).to_numpy()
+    return local, local - instants
+
+
+def _live_quotes(stamps: Stamps, columns: Ints) -> Bools | None:
+    """Marks the odd second row of a day among daily bars. None if the bars are intraday."""
+    rows = pd.DataFrame({"column": columns, "day": stamps.astype("M8[D]"), "stamp": stamps})
+    # Most intraday files show it at once.
+    if (rows[:1000].drop_duplicates().groupby(["column", "day"]).size() > 2).any():
+        return None
+    days = rows.groupby(["column", "day"])["stamp"]
+    first, last = days.transform("min"), days.transform("max")
+    bars = np.where(first == rows["day"], first, last)
+    several = (first != last).to_numpy()
+    between = ((stamps != first) & (stamps != last)).any()
+    return None if between or several.sum() > len(stamps) / 2 else stamps != bars
+
+
+def _at_the_exchange(stamps: Stamps, columns: Ints, symbols: Sequence[str], source: str) -> Stamps:
+    """Daily bars that are timed in UTC, moved to the day that it was at their exchange."""
+    zones = np.array([currency_and_zone(symbol)[1] for symbol in symbols])[columns]
+    for zone in set(np.unique(zones)) - {""}:
+        rows = zones == zone
+        stamps[rows] = _in_zone(stamps[rows], np.zeros(rows.sum(), "m8[us]"), zone)[0]
+    times = stamps - stamps.astype("M8[D]")
+    late = np.flatnonzero((zones == "") & (times >= _EASTERN_MIDNIGHT))
+    rows = pd.DataFrame({"stamp": stamps[late], "time": times[late]}, late).sort_values("stamp")
+    # Such a time is a close on its own day if Fridays trade, and else midnight of the next day.
+    usual = rows.groupby(columns[rows.index])["time"].transform("first")
+    for _, alike in rows.groupby(usual):
+        weekdays = set(alike["stamp"].dt.day_of_week)
+        if _FRIDAY in weekdays:
+            continue
+        if _SUNDAY not in weekdays:
+            raise InputError(
+                f"{source}: {symbols[columns[alike.index[0]]]} has a daily bar at "
+                f"{shown(stamps[alike.index[0]])} UTC, which is that day or the next, depending on "
+                'its time zone. Name the zone, as in timezone = "Asia/Tokyo".'
+            )
+        stamps[alike.index] += DAY
+    return stamps
+
+
+def _by_instant(stamps: Stamps, offsets: Offsets) -> tuple[Stamps, pd.Series | None]:
+    """Intraday bars on the clock of the earliest one, which follows daylight saving overnight."""
+    known = ~np.isnat(offsets)
+    if not known.any():
+        return stamps, None
+    instants = stamps[known] - offsets[known]
+    distinct, first, codes = np.unique(instants, return_index=True, return_inverse=True)
+    clock, own = np.empty(len(distinct), "m8[us]"), offsets[known][first]
+    sessions = np.flatnonzero(np.diff(distinct) >= 2 * _HOUR) + 1
+    offset = own[0]
+    for start, stop in zip([0, *sessions], [*sessions, len(distinct)], strict=True):
+        offset = own[start] if abs(own[start] - offset) <= _HOUR else offset
+        clock[start:stop] = offset
+    stamps[known] = instants + clock[codes]
+    return stamps, pd.Series(clock, distinct + clock)
