@@ -59,6 +59,8 @@ def made_up(names=("ridge", "arima"), bars=300, *, held=5, freq="B", cash=1e4, s
             fee=0.5,
             status=np.where(refused, "refused", "filled"),
             reason=np.where(refused, "halted, no bar", ""),
+            wanted=-100.0,
+            slippage=np.where(refused, 0.0, 0.25),
         ),
         noise(cells, "score"),
         cells.assign(shares=100.0, value=cash / held),

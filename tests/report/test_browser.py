@@ -1,131 +1,285 @@
-"""The page in a real Chromium, from PLUGFOLIO_TEST_BROWSER or the PATH."""
+"""The pages in a real Chromium and a real Firefox."""
 
-import os
-import shutil
+import io
 
+import numpy as np
 import pandas as pd
 import pytest
-from playwright.sync_api import sync_playwright
+from pypdf import PdfReader
+from sklearn.tree import DecisionTreeClassifier
 
-from plugfolio import render_page
+import plugfolio
 from plugfolio.result.record import ModelRecord
+from plugfolio_plugins.networks import page as network_page
+from plugfolio_plugins.networks.comparison import Comparison
+from plugfolio_plugins.networks.recipe import Recipe
+from plugfolio_plugins.sliding_cart.drawing import draw_tree
+from tests.report import browsers
 from tests.report.made_up import AWKWARD, made_up
 
 MARKUP = '<a href="#x">link</a></script><b>bold</b>'
+LONG = [f"a-very-long-name-of-a-model-that-ends-in-{end}" for end in ("one", "two")]
 EXHIBITS = {
     MARKUP: pd.DataFrame({MARKUP: [MARKUP]}),
     "text": MARKUP,
     "figure": {"data": [{"type": "bar", "x": [MARKUP, "two<br>lines"], "y": [1, 2]}]},
 }
-# For each chart: how many marks it has drawn, and how far it sticks out of its frame.
-CHARTS = """[...document.querySelectorAll(".chart")].map(chart => [
-    chart.querySelectorAll(".trace path").length,
+EQUITY, DRAWDOWN = (f'document.querySelector("[aria-label={n}]")' for n in ("Equity", "Drawdown"))
+# For each chart that can be seen: its marks, and how far it sticks out of its frame.
+CHARTS = """charts.filter(chart => chart.clientWidth).map(chart => [
+    chart.querySelectorAll(".trace path, .hm").length,
     chart.querySelector(".main-svg").getBoundingClientRect().width - chart.clientWidth,
 ])"""
 
 
-@pytest.fixture(scope="module")
-def browser():
-    names = (
-        os.environ.get("PLUGFOLIO_TEST_BROWSER", ""),
-        "chromium",
-        "chromium-browser",
-        "google-chrome",
-    )
-    path = next(filter(None, map(shutil.which, names)), None)
-    if not path:
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        give_up("put Chromium on the PATH, or name it in PLUGFOLIO_TEST_BROWSER")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+def beside(chart, selector):
+    return f'{chart}.closest(".block").querySelector({selector!r})'
 
 
-def visit(browser, path):
-    """Yields the page once it is drawn. It must log no complaint and request nothing else."""
-    page = browser.new_page(viewport={"width": 1280, "height": 800})
-    page.set_default_timeout(120_000)
-    complaints, requests = [], []
-    page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
-    page.on("request", lambda request: requests.append(request.url))
-    page.goto(path.as_uri())
-    page.wait_for_selector("body.drawn")
-    yield page
-    page.close()
-    assert (complaints, requests) == ([], [path.as_uri()])
+def texts(tab, selector, within="document"):
+    return tab.ask(f"[...{within}.querySelectorAll({selector!r})].map(e => e.textContent)")
 
 
-@pytest.fixture(scope="module")
-def page(browser, tmp_path_factory):
-    result = made_up([*AWKWARD, "x" * 60], bars=80)
-    result.exhibits = {AWKWARD[0]: EXHIBITS}
-    result.record.models["crash"] = ModelRecord(status="failed", error=MARKUP * 10)
-    yield from visit(browser, result.save(tmp_path_factory.mktemp("report")))
+def printed(tab):
+    return [" ".join(p.extract_text().split()) for p in PdfReader(io.BytesIO(tab.pdf())).pages]
 
 
-@pytest.fixture
-def plugins_page(browser, tmp_path):
-    path = tmp_path / "page.html"
-    path.write_text(render_page(MARKUP, {MARKUP: EXHIBITS}), encoding="utf-8")
-    yield from visit(browser, path)
-
-
-def assert_charts_fit(page, count):
-    charts = page.evaluate(CHARTS)
+def assert_charts_fit(tab, count):
+    charts = tab.ask(CHARTS)
     assert len(charts) == count
     assert all(marks > 0 and abs(overhang) <= 1 for marks, overhang in charts)
 
 
-def test_every_chart_is_drawn(page):
-    # Nine for the comparison, the sectors of six rows, and the plugin's.
-    assert_charts_fit(page, 16)
+@pytest.fixture(scope="module")
+def result():
+    result = made_up([*AWKWARD, *LONG], bars=130, freq="W", held=20)
+    result.exhibits = dict.fromkeys(AWKWARD + LONG, EXHIBITS)
+    result.record.models["crash"] = ModelRecord(status="failed", error=MARKUP * 10)
+    result.record.notes += [f"Note {number}, which is a long one. " * 9 for number in range(12)]
+    return result
 
 
-def test_the_verdict_and_its_table_open_the_page(page):
-    assert "beat buy-and-hold" in page.inner_text("h1")
-    assert page.locator("table").first.bounding_box()["y"] < 800
+@pytest.fixture(scope="module")
+def report(result, tmp_path_factory):
+    return result.save(tmp_path_factory.mktemp("report"))
 
 
-def test_users_text_stays_text(page):
-    assert set(AWKWARD) <= set(page.locator("header td.name").all_inner_texts())
-    ticks = page.locator(".ytick text, .xtick text").all_text_contents()
-    assert {*AWKWARD, "<b>IT</b>", MARKUP, "twolines"} <= set(ticks)
-    assert page.locator("main a, main i, td b, h1 b, pre b").count() == 0
-    assert {"000001", "NA", "平安银行"} <= set(page.locator("td").all_text_contents())
+@pytest.fixture(scope="module")
+def plugins_page(tmp_path_factory):
+    market = plugfolio.simulate(24, 300, sectors=3)
+    network = Comparison(market, Recipe(), ["pd"], 4, seeds=1, edge_draws=0, subset_draws=0)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(200, 2)), columns=["distance_from_high_60", "volume_5"])
+    tree = DecisionTreeClassifier(max_depth=3, random_state=0).fit(rows, rng.integers(2, size=200))
+    sections = {
+        "Networks": network_page.sections(network)["Networks"],
+        MARKUP: EXHIBITS | {"Tree": draw_tree(tree, 0.5)},
+    }
+    path = tmp_path_factory.mktemp("plugin") / "page.html"
+    path.write_text(plugfolio.render_page(MARKUP, sections), encoding="utf-8")
+    return path, network.stocks
 
 
-def test_a_legend_hides_its_model_in_every_chart(page):
-    lines = page.locator(".chart .js-line")
-    before = lines.count()
-    for expected in (before - 4, before):
-        page.locator(".legend button", has_text="buy-and-hold").first.click()
-        page.wait_for_selector("body.drawn")
-        assert lines.count() == expected
+@pytest.fixture(scope="module")
+def chromium():
+    with browsers.chromium() as browser:
+        yield browser
 
 
-def test_a_tab_shows_its_model(page):
-    page.locator(".tabs button", has_text="buy-and-hold").click()
-    assert "never rebalanced" in page.locator(".panel:visible").inner_text()
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def tab(request, tmp_path_factory):
+    """It must log no complaint and, where that can be watched, request nothing."""
+    if request.param == "chromium":
+        tab = browsers.ChromiumTab(request.getfixturevalue("chromium"))
+        yield tab
+    else:
+        with browsers.firefox(tmp_path_factory.mktemp("profile")) as tab:
+            yield tab
+    assert tab.complaints == []
 
 
-def test_a_phone_needs_no_sideways_scroll(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    page.wait_for_function("() => drawnAt === innerWidth && !waiting.length")
-    assert page.evaluate("document.documentElement.scrollWidth") == 360
-    assert_charts_fit(page, 16)
+def test_the_report(tab, report, result):
+    """One visit, since drawing a page takes longer than all that is done to it."""
+    tab.open(report)
+    check_first_screen(tab)
+    check_text_stays_text(tab)
+    check_tabs_and_search(tab)
+    check_zoom_stays(tab, result)
+    check_themes(tab)
+    check_phone_layout(tab)
 
 
-def test_print_shows_every_model_with_charts_as_wide_as_the_paper(page):
-    page.emulate_media(media="print")
-    page.evaluate("dispatchEvent(new Event('beforeprint'))")
-    assert page.locator(".panel:visible").count() == 6
-    assert_charts_fit(page, 16)
-    page.emulate_media(media="screen")
-    page.evaluate("dispatchEvent(new Event('afterprint'))")
-    page.wait_for_selector("body.drawn")
+def check_first_screen(tab):
+    # Nine for the comparison, and the sectors and the plugin's figure in the open tab.
+    assert_charts_fit(tab, 11)
+    assert "beat buy-and-hold" in texts(tab, "h1")[0]
+    assert tab.ask('document.querySelector("table").getBoundingClientRect().top') < 800
 
 
-def test_a_plugins_page_is_drawn_and_stays_text(plugins_page):
-    assert_charts_fit(plugins_page, 1)
-    assert plugins_page.title() == plugins_page.inner_text("h1") == MARKUP
-    assert plugins_page.locator("main a, main b").count() == 0
+def check_text_stays_text(tab):
+    assert set(AWKWARD) <= set(texts(tab, "header td.name"))
+    ticks = {text.replace(" ", "") for text in texts(tab, ".ytick text, .xtick text")}
+    whole = [*AWKWARD, *LONG, "<b>IT</b>", MARKUP, "twolines"]
+    assert {text.replace(" ", "") for text in whole} <= ticks
+    assert texts(tab, "main a, main i, td b, h1 b, pre b") == []
+    assert {"000001", "NA", "平安银行"} <= set(texts(tab, "td"))
+
+
+def check_tabs_and_search(tab):
+    tab.click("""document.querySelector('.tabs [value="buy-and-hold"]')""")
+    panel = 'document.querySelector(".panel:not(.folded)")'
+    assert "never rebalanced" in tab.ask(f"{panel}.innerText")
+    assert_charts_fit(tab, 10)
+    holdings = f'{panel}.querySelector(".scroll.long")'
+    assert len(texts(tab, "tbody tr", holdings)) == 20
+    tab.type(f"{holdings}.previousElementSibling", "s14")
+    assert texts(tab, "tr:not([hidden]) td:first-child", holdings) == ["S14"]
+
+
+def check_zoom_stays(tab, result):
+    def assert_zoomed(names):
+        for chart in (DRAWDOWN, EQUITY):
+            layout = f"{chart}._fullLayout"
+            dates, values = tab.ask(f"[{layout}.xaxis.range, {layout}.yaxis.range]")
+            assert [date[:10] for date in dates] == ["2016-01-01", "2017-01-01"]
+        seen = result.equity.loc["2015-12-27":"2017-01-08", names].to_numpy() / 1e4
+        low, high = seen.min(), seen.max()
+        assert values == pytest.approx([low, high], abs=0.1 * (high - low))
+
+    def opacities():
+        return tab.ask(f"{EQUITY}.data.map(trace => trace.opacity ?? 1)")
+
+    everyone = list(result.equity)
+    tab.type(beside(EQUITY, "select"), "2016")
+    assert_zoomed(everyone)
+
+    hold = beside(EQUITY, '[value="buy-and-hold"]')
+    tab.point(hold)
+    assert opacities() == [0.15] * 6 + [1]
+    assert_zoomed(everyone)
+
+    lines = len(texts(tab, ".chart .js-line"))
+    tab.click(hold)
+    assert len(texts(tab, ".chart .js-line")) == lines - 4
+    assert_zoomed(everyone[:-1])
+
+    tab.resize(width=1100, height=800)
+    assert_zoomed(everyone[:-1])
+    [summary] = printed(tab)
+    assert all(
+        words in summary for words in ("beat buy-and-hold", "Equity", "Jul 2016", "more notes")
+    )
+    tab.settle()
+    assert_zoomed(everyone[:-1])
+
+    # The keyboard alone picks a line out, and zooms until few dates are left.
+    tab.type(beside(EQUITY, "[title='Zoom in']"), "    ")
+    first, last = pd.to_datetime(tab.ask(f"{DRAWDOWN}._fullLayout.xaxis.range"), format="ISO8601")
+    assert (last - first).days == 366 // 16
+    assert len(texts(tab, ".ytick", EQUITY)) >= 3
+    tab.type(beside(EQUITY, ".legend button"), "")
+    assert opacities()[:2] == [1, 0.15]
+
+    tab.type(beside(EQUITY, "select"), "A")
+    tab.drag(DRAWDOWN, 0.6, 0.9)
+    first, last = tab.ask(f"{EQUITY}._fullLayout.xaxis.range")
+    assert "2016-03" < first < last < "2017-06"
+
+
+def check_themes(tab):
+    def brightness():
+        colours = tab.ask(f"""[
+            getComputedStyle(document.body).backgroundColor,
+            getComputedStyle({beside(EQUITY, ".legend button:last-child path")}).stroke,
+            {EQUITY}.querySelector(".ytick text").style.fill,
+        ]""")
+        return [int(colour[4:].split(",")[0]) > 128 for colour in colours]
+
+    assert brightness() == [True, False, False]
+    tab.click('document.querySelector("#theme")')
+    assert brightness() == [False, True, True]
+
+
+def check_phone_layout(tab):
+    tab.resize(width=360, height=740)
+    assert tab.ask("document.documentElement.scrollWidth") <= 360
+    edges = tab.ask(
+        '[...document.querySelectorAll("nav a")].map(a => a.getBoundingClientRect().right)'
+    )
+    assert max(edges) <= 360
+    assert_charts_fit(tab, 10)
+    tab.resize(**browsers.SIZE)
+
+
+def test_a_plugins_page(tab, plugins_page):
+    path, stocks = plugins_page
+    tab.open(path)
+    assert_charts_fit(tab, 4)
+    assert tab.ask("document.title") == texts(tab, "h1")[0] == MARKUP
+    assert texts(tab, "main a, main b") == []
+
+    symbol, cluster = stocks.loc[7, ["symbol", "louvain"]]
+    tab.type('document.querySelector("input")', symbol.lower())
+    others = ", ".join(stocks.query("louvain == @cluster and symbol != @symbol")["symbol"])
+    assert texts(tab, ".answer")[0] == f"{symbol} is in cluster {cluster}, with {others}."
+    assert tab.ask('charts[0].querySelector("g.legend").getBoundingClientRect().width') > 0
+
+    tab.resize(width=360, height=740)
+    boxes = tab.ask("""[...charts.at(-1).querySelectorAll(".annotation text")]
+        .map(label => label.getBoundingClientRect()).map(b => [b.left, b.right, b.top, b.bottom])""")
+    left, right, top, bottom = np.array(boxes).T[:, :, None]
+    overlaps = (left < right.T) & (right > left.T) & (top < bottom.T) & (bottom > top.T)
+    assert overlaps.sum() == len(boxes) > 8
+    assert tab.ask("document.documentElement.scrollWidth") <= 360
+    tab.resize(**browsers.SIZE)
+
+
+@pytest.fixture(scope="module")
+def sweep(tmp_path_factory):
+    study = plugfolio.Study(
+        plugfolio.simulate(8, 260),
+        strategy="top-k",
+        statistics={"bootstrap": 0, "trial_log": False},
+    )
+    grid = {"strategy.k": [2, 4], "strategy.every": [5, 9], "models.m.forecaster.days": [5, 20]}
+    result = study.add("m", "momentum").sweep(grid, jobs=1, cache=False)
+    return result.save(tmp_path_factory.mktemp("sweep"))
+
+
+def test_a_sweep_prints_every_column_in_its_summary_and_in_whole(tab, sweep):
+    tab.open(sweep)
+    assert len(texts(tab, ".hm")) == 3
+    columns = ("strategy.k", "strategy.every", "forecaster.days", "Maxdrawdown", "DeflatedSharpe")
+    [summary] = printed(tab)
+    assert all(
+        column in summary.split("The best variants")[1].replace(" ", "") for column in columns
+    )
+    assert "Where skill" not in summary and "Monthly returns" not in summary
+
+    # The button opens the browser's dialog, which the test stands in for.
+    tab.ask("void (window.print = () => {})")
+    tab.click('document.querySelector("#print-all")')
+    whole = " ".join(printed(tab))
+    assert all(
+        column in whole.split("Variants, by")[1][:300].replace(" ", "") for column in columns
+    )
+    assert whole.count("Monthly returns") == 2
+
+
+def test_a_finger_can_zoom_and_pick_out_a_line_and_a_picture_explains_itself(chromium, report):
+    options = {"viewport": {"width": 360, "height": 740}, "has_touch": True, "is_mobile": True}
+    tab = browsers.ChromiumTab(chromium, color_scheme="dark", **options)
+    tab.open(report)
+    block = tab.page.locator(".block", has=tab.page.get_by_label("Equity", exact=True))
+    block.get_by_label("Zoom in").tap()
+    block.get_by_text("buy-and-hold").tap()
+    tab.settle()
+    assert tab.ask(f"{EQUITY}.data.map(trace => trace.opacity ?? 1)") == [0.15] * 6 + [1]
+    assert tab.ask(f"{DRAWDOWN}._fullLayout.xaxis.range[0]") > "2015-06"
+
+    svg = tab.ask(f"Plotly.toImage(picture({EQUITY}), {{format: 'svg'}}).then(decodeURIComponent)")
+    assert all(words in svg for words in (">Equity<", ">buy-and-hold<", "fill: rgb(20, 24, 31)"))
+    with tab.page.expect_download() as download:
+        tab.ask(f"download({EQUITY})")
+    assert download.value.suggested_filename == "Equity.png"
+    assert tab.complaints == []

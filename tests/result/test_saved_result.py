@@ -79,7 +79,7 @@ def test_the_files_have_the_promised_columns(saved):
     ]
     assert (
         ",".join(cells(saved / "orders.csv")[0])
-        == "name,date,symbol,shares,price,fee,status,reason"
+        == "name,date,symbol,shares,price,fee,status,reason,wanted,slippage"
     )
     assert list(pd.read_parquet(saved / "signals.parquet")) == ["name", "date", "symbol", "score"]
 
