@@ -103,6 +103,7 @@ class FirefoxTab(Tab):
         self._send("session.new", capabilities={})
         self._send("session.subscribe", events=["log.entryAdded"])
         self._tab = {"context": self._send("browsingContext.create", type="tab")["context"]}
+        self._send("browsingContext.activate", **self._tab)
         self._send("browsingContext.setViewport", **self._tab, viewport=SIZE)
 
     def _send(self, method, **params):

@@ -226,7 +226,8 @@ def test_a_plugins_page(tab, plugins_page):
 
     tab.resize(width=360, height=740)
     boxes = tab.ask("""[...charts.at(-1).querySelectorAll(".annotation text")]
-        .map(label => label.getBoundingClientRect()).map(b => [b.left, b.right, b.top, b.bottom])""")
+        .map(label => label.getBoundingClientRect())
+        .map(box => [box.left, box.right, box.top, box.bottom])""")
     left, right, top, bottom = np.array(boxes).T[:, :, None]
     overlaps = (left < right.T) & (right > left.T) & (top < bottom.T) & (bottom > top.T)
     assert overlaps.sum() == len(boxes) > 8

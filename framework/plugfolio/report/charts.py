@@ -94,6 +94,25 @@ def ladder(view: ResultView) -> Chart:
     return figures.steps("Where skill is lost", note, curves, half=False)
 
 
+def capacity(view: ResultView) -> Chart:
+    note = (
+        f"The lead over {view.against}, a year, had the account started with more or less. Lots "
+        "and least fees hold a small one back; impact and the volume cap, a large one."
+    )
+    curves = _series(view, "capacity", "cash", "lead")
+    curves = {pen: curve.sort_index().rename(_money) for pen, curve in curves.items()}
+    return figures.steps("Capacity", note, curves, "Starting cash", hover="+.1%")
+
+
+def starts(view: ResultView) -> Chart:
+    note = (
+        f"The lead over {view.against}, a year, had trading begun a little later, on the same "
+        "scores. A lead that swings from one bar to the next owes much to its schedule."
+    )
+    curves = _series(view, "starts", "offset", "lead")
+    return figures.steps("Lead by starting bar", note, curves, "Bars later", hover="+.1%")
+
+
 def lead(view: ResultView) -> Chart:
     names = [name for name in view.shown if (name, "lead") in view.intervals]
     traces = []
@@ -124,6 +143,12 @@ def random_portfolios(view: ResultView) -> Chart:
         traces += [cloud, _dot(pen, view.figure(pen.name, "sharpe"), row, "%{x:.2f}")]
     note = "Each Sharpe ratio, among those of random portfolios with its rules and risk (grey)."
     return figures.rows("Against random portfolios", note, [pen.name for pen in drawn], traces, {})
+
+
+def _money(amount: float) -> str:
+    """Short enough for an axis: 2.5M."""
+    thousands = int(np.clip(np.log10(amount) // 3, 0, 4))
+    return f"{amount / 1000**thousands:.4g}{' kMBT'[thousands]}".strip()
 
 
 def _fall(curve: pd.Series) -> pd.Series:

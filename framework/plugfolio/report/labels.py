@@ -90,6 +90,7 @@ _OTHERS: dict[str, tuple[str, Format]] = {
     "fee": ("Fee", ratio),
     "fees": ("Fees and taxes", whole),
     "paid_bps": ("Cost paid", basis_points),
+    "slippage": ("Slippage and impact", whole),
     "past_sharpe": ("Past Sharpe", ratio),
     "switch_cost": ("Switch cost", fine_percent),
     "return": ("Return", percent),
@@ -100,7 +101,7 @@ _OTHERS: dict[str, tuple[str, Format]] = {
     "expectancy": ("Mean profit", whole),
     "holding_bars": ("Mean bars held", whole),
 }
-_WHOLE = "Value Orders Bars Cut Refused Profit Slippage Market Selection Costs"
+_WHOLE = "Value Orders Bars Cut Refused Profit Market Selection Costs"
 _HEADINGS = {key: entry[0] for key, entry in (METRICS | _OTHERS).items()}
 
 # How to write a column, by the heading that `heading_of` gives it.

@@ -31,6 +31,8 @@ CHARTS: dict[str, Callable[[ResultView], Chart]] = {
     "ic": charts.rank_ic,
     "quantiles": charts.quantiles,
     "ladder": charts.ladder,
+    "capacity": charts.capacity,
+    "starts": charts.starts,
     "sweep": sweeps.variants,
     "parameters": sweeps.by_parameter,
 }

@@ -157,6 +157,7 @@ def _luck(view: ResultView) -> list[Block]:
             view.models,
             ("lead_p", "lead_p_adjusted", "psr", "dsr", "trials", "random_rank"),
         ),
+        charts.starts(view),
         tables.listing(view, "Spread over seeds", seeds, "seeds"),
     ]
 

@@ -1,7 +1,9 @@
 """The table and the verdict, for a terminal."""
 
 import io
+from collections.abc import Iterator
 
+import numpy as np
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -10,12 +12,15 @@ from rich.text import Text
 
 from plugfolio.evaluation.metrics import FIVE
 from plugfolio.evaluation.verdict import Verdict, judge
+from plugfolio.report import settings
 from plugfolio.report.labels import METRICS
 from plugfolio.report.tables import conventions, notes, period, reasons
 from plugfolio.report.view import ResultView
 from plugfolio.result.data import ResultData
+from plugfolio.result.formats import counted
 
 _COLOURS = {"convincing": "green", "unproven": "yellow", "behind": ""}
+_MOST_DIFFERENCES = 8
 _MARKS = {True: ("pass", "green"), False: ("fail", "yellow"), None: ("n/a", "dim")}
 
 
@@ -25,6 +30,8 @@ def show(result: ResultData, console: Console | None = None) -> None:
     view, verdict = ResultView(result), judge(result)
     console.print(_text(period(view), "dim"))
     console.print(_table(view))
+    for line in (*_against_index(view), *_differences(view)):
+        console.print(_text(line))
     console.print(_text(conventions(view), "dim"))
     for reason in reasons(view, view.rows, FIVE):
         console.print(_text(reason, "dim"))
@@ -37,6 +44,10 @@ def show(result: ResultData, console: Console | None = None) -> None:
         console.print(_text(caution, "yellow"))
     for note in notes(view):
         console.print(_text(f"Note: {note}", "dim"), soft_wrap=True)
+    models = result.record.models.values()
+    if reused := sum(model.cached_folds for model in models):
+        folds = counted(max(reused, sum(model.folds for model in models)), "fold")
+        console.print(_text(f"Reused {reused:,} of {folds} from the cache.", "dim"))
 
 
 def as_text(result: ResultData) -> str:
@@ -57,6 +68,28 @@ def _table(view: ResultView) -> Table:
         lead = "" if name in view.baselines else METRICS["lead"].write(view.lead(name))
         table.add_row(_text(name), *figures, lead, end_section=[name] == view.models[-1:])
     return table
+
+
+def _against_index(view: ResultView) -> Iterator[str]:
+    for name in view.shown:
+        if np.isfinite(view.figure(name, "excess")):
+            excess, error, ratio = (
+                METRICS[metric].write(view.figure(name, metric))
+                for metric in ("excess", "tracking_error", "benchmark_ir")
+            )
+            yield (
+                f"{name} against the index: {excess} a year, tracking error {error}, "
+                f"information ratio {ratio}."
+            )
+
+
+def _differences(view: ResultView) -> Iterator[str]:
+    table = settings.differences(view)
+    for setting, *values in table.rows[:_MOST_DIFFERENCES]:
+        runs = zip(values, table.heading[1:], strict=True)
+        yield f"{setting.text}: {', '.join(f'{value.text} in {run.text}' for value, run in runs)}."
+    if (rest := len(table.rows) - _MOST_DIFFERENCES) > 0:
+        yield f"The report lists {rest:,} more settings that differ."
 
 
 def _checks(verdict: Verdict) -> Table:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from plugfolio.evaluation.turnover import traded_values
 from plugfolio.report import charts, tables
 from plugfolio.report.blocks import Block, Table
 from plugfolio.report.view import ResultView
@@ -19,6 +18,7 @@ def section(view: ResultView) -> list[Block]:
         charts.ladder(view),
         _costs(view),
         _orders(view),
+        charts.capacity(view),
         tables.listing(
             view,
             "Holdings settled in cash, after a delisting or a long halt",
@@ -71,22 +71,19 @@ def _costs(view: ResultView) -> Table:
     rows = {}
     for name in view.rows:
         if name in view.traded:
-            orders = view.table("orders", name)
-            paid = orders.reindex(columns=["fee", "slippage"]).sum()
-            if "slippage" not in orders or orders["slippage"].isna().any():
-                paid["slippage"] = np.nan
-            traded = traded_values(orders).abs().sum()
+            # A result in format 1 has no slippage, and its cell is then n/a.
+            paid = view.table("orders", name).reindex(columns=["fee", "slippage"])
+            paid = paid.sum(skipna=False)
             rows[name] = {
                 "turnover": view.figure(name, "turnover"),
                 "fees": paid["fee"],
                 "slippage": paid["slippage"],
-                "paid_bps": 1e4 * paid.sum(skipna=False) / traded if traded else np.nan,
-                "break_even_bps": view.figure(name, "break_even_bps"),
+                **{metric: view.figure(name, metric) for metric in ("paid_bps", "break_even_bps")},
             }
     note = (
-        "Turnover is how many times a year the portfolio is replaced. The cost paid is fees, taxes "
-        "and slippage, in basis points of the value traded. At the break-even cost, the model "
-        f"would only match {view.against}."
+        "Turnover is how many times a year the portfolio is replaced. The cost paid is fees, taxes, "
+        "slippage and impact, in basis points of the value traded. At the break-even cost, the "
+        f"model would only match {view.against}."
     )
     return tables.by_model(view, "Costs paid, and the cost that it could bear", note, rows)
 
