@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 import plugfolio
+from plugfolio.data import packed
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.evaluation import attribution
 from plugfolio.evaluation.attribution import Attribution, largest_positions, mean_weights
 
 DATES = pd.to_datetime(["2019-12-27", "2019-12-30", "2019-12-31", "2020-01-02", "2020-01-03"])
@@ -79,7 +79,7 @@ def test_mean_weights_count_every_bar(by_hand):
 @pytest.mark.parametrize("held", ["everything", "smallest", "gifted"])
 def test_each_planted_source_is_found(held, monkeypatch):
     # Small blocks, so that the joins between them are tested too.
-    monkeypatch.setattr(attribution, "_CELLS_AT_A_TIME", 1000)
+    monkeypatch.setattr(packed, "_BLOCK_CELLS", 1000)
     rng, dates = np.random.default_rng(0), pd.bdate_range("2019-10-01", periods=120)
     shares = np.exp(np.linspace(0, 4, 41))
     close = [np.ones(41)]

@@ -7,6 +7,7 @@ import pandas as pd
 
 from plugfolio.arrays import Floats, Ints
 from plugfolio.data.market import Market
+from plugfolio.data.packed import row_blocks
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.evaluation.symbol_bars import symbol_bars
 from plugfolio.evaluation.turnover import traded_values
@@ -19,7 +20,6 @@ SOURCES = ("market", "size", "selection", "costs", "cash")
 _SIZE_COLUMNS = ("market_cap", "total_shares", "float_shares")
 # A smaller share of equity than this is left by rounding.
 _ROUNDING = 1e-9
-_CELLS_AT_A_TIME = 2_000_000
 _POSITIONS = 3
 
 
@@ -86,45 +86,42 @@ class Attribution:
         """What each close's positions earned on the next bar from the market, and from size."""
         market_return, size_return, usual_size = self._factors
         earned = np.zeros((2, len(self._years)))
-        for first in range(0, len(holdings), _CELLS_AT_A_TIME):
-            held = holdings.iloc[first : first + _CELLS_AT_A_TIME]
+        for block in row_blocks((len(holdings), 1)):
+            held = holdings.iloc[block]
             rows, values = self._rows(held), held["value"].to_numpy(float)
             earned[0] += self._yearly(rows + 1, values * market_return[rows])
             if self._size_column:
-                tilts = np.log(self._sizes((rows, self._columns(held)))) - usual_size[rows]
+                tilts = np.log(self._sizes(rows, self._columns(held))) - usual_size[rows]
                 earned[1] += self._yearly(rows + 1, values * tilts * size_return[rows])
         sizes = earned[1] if self._size_column else np.nan
         return pd.DataFrame({"market": earned[0], "size": sizes}, self._years)
 
     @cached_property
     def _factors(self) -> Floats:
-        """At each close: the members' next return, its slope on log size, and their log size.
+        """At each close: the market's next return, that of a unit of log size, and its log size.
 
-        The first and the last are means weighted by size, so the market itself has no size tilt.
+        The market is its members weighted by size. The return to size is how far equal weights
+        led that, over how much smaller they are. So neither portfolio shows any selection.
         """
         market = self._market
         factors = np.zeros((3, len(market)))
-        step = max(1, _CELLS_AT_A_TIME // len(market.symbols))
-        for first in range(self._start, len(market) - 1, step):
-            stop = min(first + step, len(market) - 1)
-            today, tomorrow = slice(first, stop), slice(first + 1, stop + 1)
-            counted = market.array("member")[today] & market.traded[today] & market.traded[tomorrow]
-            bars, columns = np.nonzero(counted)
-            before, after = (
-                market.array("raw_close")[rows, columns] * market.array("factor")[rows, columns]
-                for rows in (first + bars, first + bars + 1)
-            )
-            sizes = self._sizes((first + bars, columns))
-            factors[:, today] = _cross_sections(bars, after / before - 1, sizes, stop - first)
+        for block in row_blocks((len(market) - 1 - self._start, len(market.symbols))):
+            today = slice(self._start + block.start, self._start + block.stop)
+            traded = market.block("traded", slice(today.start, today.stop + 1))
+            bars, columns = np.nonzero(market.block("member", today) & traded[:-1] & traded[1:])
+            rows = today.start + bars
+            before, after = (market.cells("close", at, columns) for at in (rows, rows + 1))
+            sizes = self._sizes(rows, columns)
+            factors[:, today] = _cross_sections(bars, after / before - 1, sizes, len(traded) - 1)
         return factors
 
-    def _sizes(self, cells: tuple[Ints, Ints]) -> Floats:
+    def _sizes(self, rows: Ints, columns: Ints) -> Floats:
         """Market values; NaN where they are not known."""
         if self._size_column is None:
-            return np.full(len(cells[0]), np.nan)
-        values = self._market.array(self._size_column)[cells].astype(float)
+            return np.full(len(rows), np.nan)
+        values = self._market.cells(self._size_column, rows, columns).astype(float)
         if self._size_column != "market_cap":
-            values *= self._market.array("raw_close")[cells]
+            values *= self._market.cells("raw_close", rows, columns)
         return np.where(values > 0, values, np.nan)
 
     @cached_property
@@ -134,8 +131,10 @@ class Attribution:
         codes = np.full((len(self._years), len(market.symbols)), -1)
         if "sector" in market.labels:
             for year, (first, last) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
-                backwards = market.array("sector")[first : last + 1][::-1]
-                codes[year] = backwards[(backwards >= 0).argmax(axis=0), np.arange(codes.shape[1])]
+                for block in row_blocks((last + 1 - first, len(market.symbols))):
+                    rows = slice(first + block.start, first + block.stop)
+                    known = np.vstack([codes[year], market.block("sector", rows)])[::-1]
+                    codes[year] = known[(known >= 0).argmax(axis=0), np.arange(known.shape[1])]
         labels = [label or NO_SECTOR for label in market.labels.get("sector", ())]
         return np.array([*labels, NO_SECTOR], object)[codes]
 
@@ -195,7 +194,7 @@ def _cross_sections(bars: Ints, returns: Floats, sizes: Floats, count: int) -> F
     # On a bar when no size is known, every member weighs the same.
     any_known = np.bincount(bars, equally, count)[bars] > 0
     by_size = np.where(known, sizes, ~any_known)
-    apart = logs - mean(logs, equally)[bars]
-    variance = mean(apart**2, equally)
-    slope = mean(apart * returns, equally) / np.where(variance > _ROUNDING, variance, np.inf)
-    return np.array([mean(returns, by_size), slope, mean(logs, by_size)])
+    market, size = mean(returns, by_size), mean(logs, by_size)
+    larger_by = size - mean(logs, equally)
+    slope = (market - mean(returns, equally)) / np.where(larger_by > _ROUNDING, larger_by, np.inf)
+    return np.array([market, slope, size])

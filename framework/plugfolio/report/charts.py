@@ -84,6 +84,13 @@ def quantiles(view: ResultView) -> Chart:
     return figures.steps("Returns by quantile", note, curves, "Quantile of score")
 
 
+def horizons(view: ResultView) -> Chart:
+    note = "How well a blend of horizons ranks the returns over each of them."
+    curves = _series(view, "horizons", "horizon", "rank_ic")
+    axis = {"rangemode": "tozero"}
+    return figures.steps("Rank IC by horizon", note, curves, "Bars ahead", hover=".3f", axis=axis)
+
+
 def ladder(view: ResultView) -> Chart:
     note = (
         "Annual return if orders filled freely at the signal's own close, then after the delay "

@@ -29,6 +29,7 @@ def section(view: ResultView) -> list[Block]:
     return [
         charts.rank_ic(view),
         charts.quantiles(view),
+        charts.horizons(view),
         tables.metrics(
             view,
             "Ranking and direction",

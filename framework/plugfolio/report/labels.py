@@ -93,6 +93,8 @@ _OTHERS: dict[str, tuple[str, Format]] = {
     "slippage": ("Slippage and impact", whole),
     "past_sharpe": ("Past Sharpe", ratio),
     "switch_cost": ("Switch cost", fine_percent),
+    "invested": ("Invested", whole_percent),
+    "past_rank_ic": ("Past rank IC", correlation),
     "return": ("Return", percent),
     "interest": ("Interest and borrowing", whole),
     "trades": ("Round trips", whole),

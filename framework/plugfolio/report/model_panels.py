@@ -84,6 +84,7 @@ def _description(view: ResultView, name: str) -> Prose:
     details = view.details(name)
     total = sum(map(abs, details.blend.values()))
     stages = {
+        "Follows variants of": ", ".join(details.followed),
         "Universe": details.universe,
         "Reducers": ", then ".join(details.reducers),
         "Forecaster": details.forecaster,

@@ -30,6 +30,7 @@ CHARTS: dict[str, Callable[[ResultView], Chart]] = {
     "random": charts.random_portfolios,
     "ic": charts.rank_ic,
     "quantiles": charts.quantiles,
+    "horizons": charts.horizons,
     "ladder": charts.ladder,
     "capacity": charts.capacity,
     "starts": charts.starts,

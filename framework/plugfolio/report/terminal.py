@@ -3,7 +3,6 @@
 import io
 from collections.abc import Iterator
 
-import numpy as np
 from rich import box
 from rich.console import Console
 from rich.padding import Padding
@@ -30,7 +29,7 @@ def show(result: ResultData, console: Console | None = None) -> None:
     view, verdict = ResultView(result), judge(result)
     console.print(_text(period(view), "dim"))
     console.print(_table(view))
-    for line in (*_against_index(view), *_differences(view)):
+    for line in _differences(view):
         console.print(_text(line))
     console.print(_text(conventions(view), "dim"))
     for reason in reasons(view, view.rows, FIVE):
@@ -68,19 +67,6 @@ def _table(view: ResultView) -> Table:
         lead = "" if name in view.baselines else METRICS["lead"].write(view.lead(name))
         table.add_row(_text(name), *figures, lead, end_section=[name] == view.models[-1:])
     return table
-
-
-def _against_index(view: ResultView) -> Iterator[str]:
-    for name in view.shown:
-        if np.isfinite(view.figure(name, "excess")):
-            excess, error, ratio = (
-                METRICS[metric].write(view.figure(name, metric))
-                for metric in ("excess", "tracking_error", "benchmark_ir")
-            )
-            yield (
-                f"{name} against the index: {excess} a year, tracking error {error}, "
-                f"information ratio {ratio}."
-            )
 
 
 def _differences(view: ResultView) -> Iterator[str]:

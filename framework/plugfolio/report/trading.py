@@ -81,9 +81,9 @@ def _costs(view: ResultView) -> Table:
                 **{metric: view.figure(name, metric) for metric in ("paid_bps", "break_even_bps")},
             }
     note = (
-        "Turnover is how many times a year the portfolio is replaced. The cost paid is fees, taxes, "
-        "slippage and impact, in basis points of the value traded. At the break-even cost, the "
-        f"model would only match {view.against}."
+        "Turnover is how many times a year the portfolio is replaced. The cost paid is the two "
+        "amounts in basis points of the value traded. At the break-even cost, the model would "
+        f"only match {view.against}; 0 means that it trails even when trading is free."
     )
     return tables.by_model(view, "Costs paid, and the cost that it could bear", note, rows)
 
@@ -97,8 +97,9 @@ def _orders(view: ResultView) -> Table:
             cut = int((spells["filled"] > 0).sum()) if len(spells) else 0
             counts = (orders["status"] == "filled").sum(), cut, len(spells) - cut
             rows[name] = dict(zip(_STATUSES, counts, strict=True))
+            rows[name]["invested"] = view.figure(name, "invested")
     note = (
         "A cut order filled in part. One that met the same obstacle on one bar after another "
-        "counts once. Each model's tab lists them."
+        "counts once. Each model's tab lists them. Invested is the mean share of equity held."
     )
-    return tables.by_model(view, "Orders", note, rows, half=True)
+    return tables.by_model(view, "Orders", note, rows)

@@ -25,7 +25,7 @@ for (const chosen of document.querySelectorAll(".tabs button")) {
 
 for (const frame of document.querySelectorAll(".scroll.long")) {
   const rows = [...frame.querySelector("tbody").rows];
-  const placeholder = `Search these ${rows.length.toLocaleString("en")} rows`;
+  const placeholder = `Search or scroll ${rows.length.toLocaleString("en")} rows`;
   const box = element("input", { type: "search", placeholder, ariaLabel: placeholder });
   box.addEventListener("input", () => {
     const words = box.value.toLowerCase().split(/\s+/);
