@@ -210,7 +210,7 @@ class Table:
         return labels
 
     def refuse_garbled(self, header: str, labels: Labels, doubtful: re.Pattern[str]) -> None:
-        """Text in an old encoding is valid in several. Only a header with a meaning confirms one."""
+        """Text in an old encoding is valid in several. Only a known header confirms one."""
         encoding = self.description.unsure_encoding
         if encoding and "".join(self.roles.values()).isascii():
             for code in (code for code, name in enumerate(labels.names) if doubtful.search(name)):
