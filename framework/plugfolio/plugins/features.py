@@ -1,8 +1,7 @@
 """Builds a list of features from plugins, single features of a set, and formulas."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -24,25 +23,20 @@ class _Single(NamedTuple):
 
 
 def build_features(
-    choices: Iterable[Any],
-    registry: Registry,
-    formulas: Mapping[str, Any] | None = None,
-    builder: Callable[[str, Any], Plugin] | None = None,
+    choices: Iterable[Any], registry: Registry, formulas: Mapping[str, Any] | None = None
 ) -> tuple[Plugin, ...]:
     """The plugins for `choices`, in which a name may be one of `formulas`.
 
     Neighbours that are formulas, or features of one set, make one plugin and share their work.
-    `builder` makes a plugin from its kind and choice, in place of `build`.
     """
-    builder = builder or partial(build, registry=registry)
     resolved = [_resolved(choice, registry, formulas or {}) for choice in choices]
     plugins = []
     for source, run in groupby(resolved, lambda one: one.source if type(one) is _Single else None):
         if source is None:
-            plugins += [builder("feature", choice) for choice in run]
+            plugins += [build("feature", choice, registry) for choice in run]
         elif source:
             only = [single.name for single in run]
-            plugins.append(builder("feature", {"use": source, "only": only}))
+            plugins.append(build("feature", {"use": source, "only": only}, registry))
         else:
             texts = {single.name: single.formula for single in run}
             name = next(iter(texts)) if len(texts) == 1 else "formulas"
