@@ -7,6 +7,7 @@ from .data.fetch import fetch as fetch
 from .data.load import load as load
 from .data.market import Market as Market
 from .data.simulate import simulate as simulate
+from .data.vendors import Vendor as Vendor
 from .engine.adapter.strategy import SignalStrategy as SignalStrategy
 from .engine.core.account import Account as Account
 from .engine.core.allocator import Allocator as Allocator
