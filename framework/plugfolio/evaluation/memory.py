@@ -1,1 +1,0 @@
-from plugfolio.cache import Cache as Memory  # noqa: F401
