@@ -8,10 +8,10 @@ import pandas as pd
 
 from plugfolio.data.market import Market
 from plugfolio.data.simulate import simulate
-from plugfolio.errors import InputError, suggest
+from plugfolio.errors import InputError, LookAheadError, suggest
 from plugfolio.host.registry import Registry
 from plugfolio.study import record
-from plugfolio.study.execute import all_succeeded, execute, run_options
+from plugfolio.study.execute import ModelRun, all_succeeded, execute, run_options
 from plugfolio.study.experiment import Experiment, StudyInputs, resolve
 from plugfolio.study.settings import study_settings
 from plugfolio.walkforward.runner import RunOptions
@@ -28,13 +28,11 @@ _KIND_BY_METHOD = {
 
 
 def audit(experiment: Experiment, options: RunOptions, progress: bool | None) -> pd.DataFrame:
-    """By model: `status` ("ok", "leak" or "failed"), `probes` and `finding`."""
-    rows = {
-        run.name: (run.status, 0, str(run.error))
-        if run.error
-        else (run.status, run.audit.probes, record.audit(run).text)
-        for run in execute(experiment, options, progress)
-    }
+    """By model: `status` ("ok", "leak" or "failed"), `probes` and `finding`.
+
+    A model that could not be audited has no probes.
+    """
+    rows = {run.name: _row(run) for run in execute(experiment, options, progress)}
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["status", "probes", "finding"])
     return table.rename_axis("name")
 
@@ -42,7 +40,7 @@ def audit(experiment: Experiment, options: RunOptions, progress: bool | None) ->
 def check_plugin(
     plugin: Any, market: Market | None = None, *, kind: str | None = None, **settings: Any
 ) -> str:
-    """Run all three probes on one plugin, and return what was found, for an author's own tests.
+    """Run the full audit on one plugin, and return what was found, for an author's own tests.
 
     Raises `LookAheadError` on a leak and `PluginError` on a failure. `plugin` is a name, a class
     or an object of any kind. `market` defaults to a simulated one with halts, splits, late
@@ -66,7 +64,16 @@ def check_plugin(
     study = study.with_settings({"models": {"checked": model | models_by_kind[kind]}})
     options = run_options(jobs=1, cache=False, thorough=True)
     (run,) = all_succeeded(execute(resolve(study), options, False))
+    if run.audit.on_levels:
+        raise LookAheadError(str(run.audit))
     return str(run.audit)
+
+
+def _row(run: ModelRun) -> tuple[str, int, str]:
+    if run.error:
+        return run.status, 0, str(run.error)
+    probes = 0 if run.audit.doubts or run.plan.is_imported else run.audit.probes
+    return "leak" if run.audit.on_levels else "ok", probes, record.audit(run).text
 
 
 def _kind_of(plugin: Any, registry: Registry) -> str:

@@ -1,77 +1,179 @@
-"""Trades each model's signals through backtrader, and audits the strategy as it does."""
+"""Trades a model's signals, and audits the strategy as it does."""
 
 from __future__ import annotations
 
-import numpy as np
-import pandas as pd
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
+
+from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
+from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import trade
+from plugfolio.errors import PlugfolioError
 from plugfolio.features.panel import Panel
-from plugfolio.study.plan import Plan
+from plugfolio.plugins.identity import is_built_in
+from plugfolio.study.plan import Plan, Trading
+from plugfolio.walkforward import outside
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
-from plugfolio.walkforward.cuts import THOROUGH
+from plugfolio.walkforward.copies import Unspoilt
+from plugfolio.walkforward.cuts import THOROUGH, early_cut
+from plugfolio.walkforward.levels import probe_levels
+from plugfolio.walkforward.runner import RunOptions, audit_model, spares_built_ins
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
+from plugfolio.walkforward.workers import apart
+
+# Prices are rounded to ticks and fees have minimums, so a few holdings change with any level.
+_SHARE_OF_HOLDINGS = 0.1
 
 
 def trade_and_audit(
-    market: Market, start: int, plan: Plan, signals: Signals, thorough: bool
+    market: Market, start: int, plan: Plan, signals: Signals, options: RunOptions
 ) -> tuple[BacktestData, AuditResult]:
-    with globals_restored():
-        backtest = _trade(market, start, plan, signals)
-        return backtest, _audit(market, start, plan, signals, backtest, thorough)
+    """A strategy that is not built in trades in a process of its own, unless `jobs` is 1."""
+    options = RunOptions(thorough=options) if isinstance(options, bool) else options
+    seed = plan.model.seed_for("strategy")
+    trader = _Trader(market, start, plan.trading, plan.account, signals, seed, options.thorough)
+    if trader.is_built_in or options.jobs == 1:
+        with globals_restored():
+            return trader()
+    return apart(trader, trader.who)
 
 
-def _trade(
-    market: Market, start: int, plan: Plan, signals: Signals, tampered: bool = False
-) -> BacktestData:
-    """Through backtrader. The audit's runs on a `tampered` market take the quicker replay."""
-    strategy, params = plan.trading.strategy, plan.trading.params
-    seed_globals(plan.model.seed_for("strategy"))
-    with blamed(f'strategy "{plan.trading.name}"'):
-        if tampered:
-            return Replay(market, start, plan.account).backtest(strategy, params, signals)
-        return trade(market, strategy, params, signals, start, plan.account)
-
-
-def _audit(
-    market: Market, start: int, plan: Plan, signals: Signals, backtest: BacktestData, thorough: bool
+def full_audit(
+    market: Market, start: int, plan: Plan, options: RunOptions, signals: Signals | None = None
 ) -> AuditResult:
-    """Cut the data on a decision day: the fills up to it must not change."""
-    filled = np.unique(market.dates.searchsorted(backtest.orders["date"]))
-    days = filled[filled < len(market) - 1]
-    if not len(days):
-        return AuditResult()
+    """The audit before a verdict: of the plan's model or, given its signals, of its strategy."""
+    if signals is None:
+        return audit_model(market, plan.model, start, options)
+    if spares_built_ins(market) and _is_built_in(plan.trading):
+        return AuditResult(full=True)
+    return trade_and_audit(market, start, plan, signals, replace(options, thorough=True))[1]
 
-    def fills(orders: pd.DataFrame) -> Outputs:
-        shares = np.zeros((len(market) - start, len(market.symbols)))
-        rows = market.dates.searchsorted(orders["date"]) - start
-        np.add.at(
-            shares, (rows, market.positions(orders["symbol"])), orders["shares"].to_numpy(float)
-        )
-        return {0: Output(f'strategy "{plan.trading.name}"', market.symbols, start, shares)}
 
-    def rerun(panel: Panel, cut: int) -> Outputs:
-        given = Signals(panel.x[..., 0], panel.eligible, signals.unit, signals.horizon)
-        return fills(_trade(panel.market, start, plan, given, tampered=True).orders)
+def _is_built_in(trading: Trading) -> bool:
+    strategy = trading.strategy
+    code = getattr(strategy, "allocator_class", strategy) if Replay.supports(strategy) else strategy
+    return is_built_in((code, trading.params, trading.sizer, trading.analyzers))
 
-    whole = Panel(
-        market,
-        signals.scores[..., None],
-        ("score",),
-        np.zeros(1, bool),
-        signals.eligible,
-        signals.eligible,
-    )
-    auditor = Auditor(whole, fills(backtest.orders), rerun)
-    # A study's one cut is early, so that it costs a small part of the backtest.
-    auditor.probe(truncated, int(days[len(days) // 10]))
-    rng = np.random.default_rng(plan.model.seed_for("strategy"))
-    for cut in rng.choice(days, min(THOROUGH, len(days)), replace=False) if thorough else ():
-        auditor.probe(truncated, int(cut))
-        auditor.probe(scrambled, int(cut))
-    return auditor.findings
+
+class _Trader:
+    """One backtest, and the reruns of it on altered data."""
+
+    def __init__(
+        self,
+        market: Market,
+        start: int,
+        trading: Trading,
+        account: Account,
+        signals: Signals,
+        seed: int,
+        thorough: bool,
+    ) -> None:
+        self.who, self.is_built_in = f'strategy "{trading.name}"', _is_built_in(trading)
+        self._start, self._trading, self._account = start, trading, account
+        self._signals, self._seed, self._thorough = signals, seed, thorough
+        scores, eligible = signals.scores[..., None], signals.eligible
+        self._panel = Panel(market, scores, ("score",), np.zeros(1, bool), eligible, eligible)
+
+    def __call__(self) -> tuple[BacktestData, AuditResult]:
+        trading, market = self._trading, self._panel.market
+        probed = replace(trading, analyzers=())
+        # Both are taken before the strategy has seen any data.
+        unspoilt = Unspoilt(probed, lambda: probed)
+        without = None if self.is_built_in else outside.without_its_data(probed, market, False)
+        backtest = replace(self._trade(self._panel, trading), strategy=None)
+        if not (cuts := self._cuts(backtest)):
+            return backtest, AuditResult(full=self._thorough)
+
+        def run(panel: Panel, _: int) -> Outputs:
+            return unspoilt.lend(partial(self._rerun, panel))
+
+        stop = len(market) if self._thorough or without else cuts[0] + 1
+        auditor = Auditor(self._panel, self._positions(backtest, stop), run)
+        if without:
+            outside.probe_carried(
+                auditor, self.who, lambda panel, _: self._rerun(panel, without.copy()), stop - 1
+            )
+        for position, cut in enumerate(cuts):
+            auditor.probe(truncated, cut)
+            if self._thorough and position < THOROUGH:
+                auditor.probe(scrambled, cut)
+        if not self.is_built_in:
+            self._look_outside(auditor, max(cuts))
+        return backtest, replace(outside.weighed(auditor.findings), full=self._thorough)
+
+    def _cuts(self, backtest: BacktestData) -> list[int]:
+        """Days with a fill: an early one, and in the full audit others, the best among them."""
+        dates, start = self._panel.market.dates, self._start
+        filled = np.unique(dates.searchsorted(backtest.orders["date"]))
+        days = filled[filled < len(dates) - 1]
+        if not len(days):
+            return []
+        cuts = [days[early_cut(0, len(days))]]
+        if self._thorough:
+            equity = backtest.equity.to_numpy()
+            earned = equity[days + 1 - start] - equity[days - 1 - start]
+            cuts += [*days[(earned / equity[days - 1 - start]).argsort()[-THOROUGH:]]]
+            cuts += [*np.random.default_rng(self._seed).permutation(days)[:THOROUGH]]
+        return list(dict.fromkeys(map(int, cuts)))
+
+    def _look_outside(self, auditor: Auditor, cut: int) -> None:
+        outside.doubt_if_unprobed(auditor, self.who)
+        reads_dates = outside.probe_dates(auditor, self.who, [auditor.run], cut)
+        if self._thorough:
+            outside.probe_decoy(auditor, self._seed, reads_dates, self._account.fill, trades=True)
+        if self._thorough and not self._panel.market.true_levels:
+            market = self._panel.market
+            auditor.findings += probe_levels(market, self.who, self._held_on, _SHARE_OF_HOLDINGS)
+
+    def _held_on(self, market: Market) -> Floats | None:
+        """1 where it holds a symbol and NaN elsewhere, if it may hold any fraction of a share."""
+        account = self._account.model_copy(update={"fractional": True})
+        try:
+            held = self._trade(replace(self._panel, market=market), self._trading, account).holdings
+        except PlugfolioError:
+            return None
+        cells = np.full(market.shape, np.nan)
+        cells[market.dates.searchsorted(held["date"]), market.positions(held["symbol"])] = 1
+        return cells
+
+    def _rerun(self, panel: Panel, trading: Trading) -> Outputs:
+        return self._positions(self._trade(panel, trading), len(panel.market))
+
+    def _trade(
+        self, panel: Panel, trading: Trading, account: Account | None = None
+    ) -> BacktestData:
+        signals = replace(self._signals, scores=panel.x[..., 0], eligible=panel.eligible)
+        market, account = panel.market, account or self._account
+        seed_globals(self._seed)
+        with blamed(self.who):
+            if trading.sizer or trading.analyzers:
+                extras = {"sizer": trading.sizer, "analyzers": trading.analyzers}
+                return trade(
+                    market,
+                    trading.strategy,
+                    trading.params,
+                    signals,
+                    self._start,
+                    account,
+                    **extras,
+                )
+            replay = Replay(market, self._start, account)
+            return replay.backtest(trading.strategy, trading.params, signals)
+
+    def _positions(self, backtest: BacktestData, stop: int) -> Outputs:
+        """The shares bought less those sold, by the close of each bar before `stop`."""
+        market, orders = self._panel.market, backtest.orders
+        # By the backtest's own calendar, which a probe may have moved.
+        rows = backtest.equity.index.searchsorted(orders["date"])
+        early = rows < stop - self._start
+        shares = np.zeros((stop - self._start, len(market.symbols)))
+        cells = rows[early], market.positions(orders["symbol"][early])
+        np.add.at(shares, cells, orders["shares"].to_numpy(float)[early])
+        return {0: Output(self.who, market.symbols, self._start, shares.cumsum(axis=0, out=shares))}

@@ -10,8 +10,8 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from plugfolio.errors import InputError, PluginError
-from plugfolio.walkforward.workers import Work, WorkerDied, here, in_order, portable
+from plugfolio.errors import InputError
+from plugfolio.walkforward.workers import Work, WorkerDied, attempt, in_order, portable
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_FOR_A_WORKER = 60
@@ -40,7 +40,7 @@ def on_cluster(
 
     def submit(work: Work[Any]) -> Work[Any]:
         if (call := portable(work)) is None:
-            return partial(here, work)
+            return partial(attempt, work)
         with warnings.catch_warnings():
             # A fold's data is sent with it, since no other fold needs the same.
             warnings.filterwarnings("ignore", "Sending large graph")
@@ -53,8 +53,6 @@ def on_cluster(
                     return future.result(_SECONDS_BETWEEN_LOOKS)
             except distributed.KilledWorker:
                 raise WorkerDied("on the cluster") from None
-            except ImportError as error:
-                return PluginError(f"A worker cannot load this model: {error}. Install it there.")
             _threads(client, address)
 
     try:

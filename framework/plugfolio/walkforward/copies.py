@@ -6,14 +6,17 @@ import io
 import pickle
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 import cloudpickle
 
+from plugfolio.errors import PluginError
 from plugfolio.plugins.identity import own_modules
 
 _Thing = TypeVar("_Thing")
+_Value = TypeVar("_Value")
 _MEMOISED = type(lru_cache(print))
 # cloudpickle's list of the modules to pickle by value is one for the whole process.
 _PICKLING = threading.Lock()
@@ -25,6 +28,8 @@ class Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, modules: set[str]) -> None:
         super().__init__(file)
         self._modules = modules
+        # Objects that a subclass's `persistent_id` keeps out of the pickle, by position.
+        self.set_aside: list[Any] = []
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, _MEMOISED) and value.__module__ in self._modules:
@@ -48,16 +53,52 @@ class Snapshot(Generic[_Thing]):
             for module in modules:
                 cloudpickle.register_pickle_by_value(module)
             try:
-                pickler(file, {module.__name__ for module in modules}).dump(thing)
+                writer = pickler(file, {module.__name__ for module in modules})
+                writer.dump(thing)
             except Exception as error:  # A plugin's own state can raise anything.
                 raise pickle.PicklingError(f"{type(error).__name__}: {error}") from error
             finally:
                 for module in modules:
                     cloudpickle.unregister_pickle_by_value(module)
-        self._content = file.getvalue()
+        self._content, self.set_aside = file.getvalue(), writer.set_aside
 
     def copy(self) -> _Thing:
-        return pickle.loads(self._content)  # type: ignore[no-any-return]
+        try:
+            return _Unpickler(self._content, self.set_aside).load()  # type: ignore[no-any-return]
+        except Exception as error:
+            raise PluginError(
+                f"The model cannot be loaded in another process: {type(error).__name__}: {error}. "
+                "Install what it needs there, or run with jobs = 1."
+            ) from error
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, content: bytes, set_aside: list[Any]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._set_aside = set_aside
+
+    def persistent_load(self, position: Any) -> Any:
+        return self._set_aside[position]
+
+
+class Unspoilt(Generic[_Thing]):
+    """Lends out a plugin as it was at one time, so that it remembers no data that it saw later.
+
+    Where no such copy can be made or will run, it lends what `otherwise` gives.
+    """
+
+    def __init__(self, thing: _Thing, otherwise: Callable[[], _Thing]) -> None:
+        self._otherwise = otherwise
+        self._snapshot: Snapshot[_Thing] | None = None
+        with suppress(pickle.PicklingError):
+            self._snapshot = Snapshot(thing)
+
+    def lend(self, use: Callable[[_Thing], _Value]) -> _Value:
+        # A copy lacks the globals that its code reaches only by name, as `eval` does.
+        with suppress(PluginError):
+            if self._snapshot:
+                return use(self._snapshot.copy())
+        return use(self._otherwise())
 
 
 def _memoised(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:

@@ -1,58 +1,53 @@
-"""Walks every model forward through its folds, using the cache, and joins the blocks."""
+"""Walks every model forward through its folds, on as many cores as there is work for."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, cast, get_args
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from plugfolio.arrays import Floats
 from plugfolio.cache import Cache
 from plugfolio.data.market import Market
-from plugfolio.errors import InputError, PlugfolioError
-from plugfolio.plugins.identity import cache_key, identity
-from plugfolio.walkforward.audit import AuditResult
+from plugfolio.errors import PlugfolioError
+from plugfolio.plugins.identity import identity, is_built_in
+from plugfolio.walkforward.audit import AuditResult, Depth
 from plugfolio.walkforward.cluster import on_cluster
-from plugfolio.walkforward.cuts import THOROUGH, block_cuts
-from plugfolio.walkforward.features import build_panel
+from plugfolio.walkforward.features import FeatureOptions
+from plugfolio.walkforward.job import Job
+from plugfolio.walkforward.job import ModelSignals as ModelSignals
+from plugfolio.walkforward.job import OnProgress as OnProgress
+from plugfolio.walkforward.levels import probe_levels, trial_window
 from plugfolio.walkforward.model import Model
-from plugfolio.walkforward.signals import Signals, Unit
-from plugfolio.walkforward.task import FoldOutput, Task
-from plugfolio.walkforward.workers import WorkerDied, default_jobs, here, in_processes
+from plugfolio.walkforward.task import Task
+from plugfolio.walkforward.windows import FeatureStore, is_huge, needs_every_symbol
+from plugfolio.walkforward.workers import WorkerDied, attempt, default_jobs, in_processes
 
-_SYMBOLS_A_TASK = 128
-_FOLDS_TO_LISTEN_TO = 8
-_FEWEST_TRAINING_BARS = 20
-
-# Told a model's name, how many of its tasks are done, and how many it has.
-OnProgress = Callable[[str, int, int], None]
+# In a larger market the audit before a verdict leaves built-in plugins at a study's probes.
+MOST_CELLS_TO_AUDIT_BUILT_INS = 200_000
+# Built-ins on a market this small start in this process, and get workers only if they are slow.
+_CELLS_OF_A_QUICK_STUDY = 100_000
+_SECONDS_BEFORE_WORKERS = 0.5
+# By default, no more folds run at once than have room for their own features in this much memory.
+_BYTES_FOR_PANELS = 1.5 * 2**30
 
 
 @dataclass(frozen=True)
 class RunOptions:
     """How to do the work. None of it changes a result."""
 
+    # 1 runs every plugin in this process.
     jobs: int | None = None
     cache: bool = True
     scheduler: str | None = None
-    # All three probes, at many cuts, in place of a study's few truncations.
+    # The full audit, in place of a study's few probes.
     thorough: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class ModelSignals:
-    """One model's signals, with what was learnt in making them."""
-
-    signals: Signals
-    findings: AuditResult
-    notes: list[str]
-    exhibits: dict[str, Any]
-    cached_folds: int = 0
-    fitted: tuple[bytes | None, ...] = ()
 
 
 def walk_forward(
@@ -62,19 +57,31 @@ def walk_forward(
     options: RunOptions,
     on_progress: OnProgress,
 ) -> dict[str, ModelSignals | PlugfolioError]:
-    """Each model's walk from row `start`, or the error that stopped that model alone."""
+    """Each model's signals from row `start`, or the error that stopped that model alone."""
     for model in models:
-        _check_history(market, model, start)
-    cache = Cache(options.cache)
-    jobs = [_Job(market, model, start, options.thorough, cache, on_progress) for model in models]
-    groups = defaultdict(list)
-    for job in jobs:
-        if job.remaining:
-            groups[identity(job.model.features), job.model.seed, job.model.strict].append(job)
-    # One panel at a time, shared by the models with its features, to bound memory.
-    for group in groups.values():
-        _run_group(market, group, start, options)
-    return {job.model.name: job.error or job.joined() for job in jobs}
+        model.check(market, start)
+    depth = Depth.FULL if options.thorough else Depth.STUDY
+    return _walk(market, models, start, options, depth, on_progress)
+
+
+def audit_model(market: Market, model: Model, start: int, options: RunOptions) -> AuditResult:
+    """The audit that a model must pass before its lead is called convincing."""
+    depth = Depth.FULL
+    if spares_built_ins(market):
+        depth = Depth.VERDICT
+        if all(map(is_built_in, model.fitted_plugins)):
+            own = tuple(plugin for plugin in model.features if not is_built_in(plugin))
+            model = replace(model, features=own, universe=None, stages=())
+    if not (model.features or model.fitted_plugins):
+        return AuditResult(full=True)
+    walk = _walk(market, [model], start, options, depth)[model.name]
+    if isinstance(walk, PlugfolioError):
+        raise walk
+    return walk.findings
+
+
+def spares_built_ins(market: Market) -> bool:
+    return len(market) * len(market.symbols) > MOST_CELLS_TO_AUDIT_BUILT_INS
 
 
 def with_scores(walk: ModelSignals, scores: Floats) -> ModelSignals:
@@ -83,132 +90,115 @@ def with_scores(walk: ModelSignals, scores: Floats) -> ModelSignals:
     return replace(walk, signals=signals)
 
 
-def _check_history(market: Market, model: Model, start: int) -> None:
-    fewest = max(min(model.train, _FEWEST_TRAINING_BARS), model.horizon + 3)
-    if model.learns and (bars := min(start + 1, model.train)) < fewest:
-        raise InputError(
-            f'Too little history for the model "{model.name}": its first training window, up to '
-            f"{market.dates[start].date()}, has {bars} bars and needs at least {fewest}. "
-            + ("Raise `train`." if bars == model.train else "Give more data or a later `start`.")
-        )
-
-
-def _run_group(market: Market, jobs: list[_Job], start: int, options: RunOptions) -> None:
-    try:
-        panel, findings = here(partial(build_panel, market, jobs[0].model, start, options.thorough))
-    except PlugfolioError as error:
-        for job in jobs:
-            job.error = error
-        return
+def _walk(
+    market: Market,
+    models: Sequence[Model],
+    start: int,
+    options: RunOptions,
+    depth: Depth,
+    on_progress: OnProgress = lambda name, done, total: None,
+) -> dict[str, ModelSignals | PlugfolioError]:
+    cache, jobs = Cache(options.cache), []
+    stores: dict[object, FeatureStore] = {}
+    for model in models:
+        whole = is_huge(market) and needs_every_symbol(model.fitted_plugins)
+        settings = FeatureOptions(start, model.seed, model.strict, depth, options.jobs != 1)
+        key = identity(model.features), settings, whole
+        if key not in stores:
+            stores[key] = FeatureStore(market, model.features, settings, whole)
+        jobs.append(Job(market, model, start, depth, stores[key], cache, on_progress))
+    # One set of features at a time, shared by the models that use it, to bound memory.
+    for store in stores.values():
+        _work_through(store, [job for job in jobs if job.store is store], options)
+    walks: dict[str, ModelSignals | PlugfolioError] = {}
     for job in jobs:
-        works = [partial(Task.run, task, panel) for task in job.remaining]
-        if options.scheduler:
-            results = on_cluster(options.scheduler, works, bool)
-        elif options.jobs == 1:
-            results = ((work, here(work)) for work in works)
-        else:
-            results = in_processes(works, options.jobs or default_jobs())
         try:
-            for work, outcome in results:
-                if isinstance(outcome, PlugfolioError):
-                    job.error = outcome
-                    break
-                outcome.feature_findings = findings
-                job.record(work.args[0], outcome)
-        except WorkerDied as death:
-            job.error = death.blaming(", ".join(map(str, job.model.fitted_plugins)))
+            walk = job.joined()
+            if depth > Depth.NONE and not market.true_levels and job.model.fitted_plugins:
+                found = _levels(market, job, walk.signals.scores, options, depth, cache)
+                walk = replace(walk, findings=walk.findings + found)
+            walks[job.model.name] = walk
+        except PlugfolioError as error:
+            walks[job.model.name] = error
+    return walks
 
 
-class _Job:
-    """One model's tasks, and the blocks that have come back or were found in the cache."""
-
-    def __init__(
-        self,
-        market: Market,
-        model: Model,
-        start: int,
-        thorough: bool,
-        cache: Cache,
-        on_progress: OnProgress,
-    ) -> None:
-        self.model, self._market, self._cache, self._on_progress = model, market, cache, on_progress
-        self.error: PlugfolioError | None = None
-        self._tasks = _tasks(market, model, start, thorough)
-        self._blocks: dict[Task, FoldOutput] = {}
-        keys = [cache_key(plugin) for plugin in (*model.features, *model.fitted_plugins)]
-        self._code = repr(keys) if all(keys) else None
-        for task in self._tasks if self._code else ():
-            if (block := cache.get(self._key(task))) is not None:
-                self._blocks[task] = block
-        self._cached_folds = len({task.fold for task in self._blocks})
-        on_progress(model.name, len(self._blocks), len(self._tasks))
-
-    @property
-    def remaining(self) -> list[Task]:
-        return [task for task in self._tasks if task not in self._blocks]
-
-    def record(self, task: Task, outcome: FoldOutput) -> None:
-        self._blocks[task] = outcome
-        if self._code:
-            self._cache.put(self._key(task), outcome)
-        self._on_progress(self.model.name, len(self._blocks), len(self._tasks))
-
-    def joined(self) -> ModelSignals:
-        scores, eligible = np.full(self._market.shape, np.nan), np.zeros(self._market.shape, bool)
-        abstentions, unit = Counter[str](), "score"
-        exhibits: dict[str, Any] = {}
-        by_fold: dict[int, AuditResult] = {}
-        for task in self._tasks:
-            block = self._blocks[task]
-            cells = np.s_[task.fold.start : task.fold.stop, task.columns.start : task.columns.stop]
-            scores[cells], eligible[cells] = block.scores, block.eligible
-            abstentions += block.abstentions
-            exhibits |= block.exhibits
-            unit = block.unit if block.unit in get_args(Unit) else unit
-            # A fold's symbols are probed at the same cuts, which count once.
-            seen = by_fold.get(task.fold.number, AuditResult())
-            probes = max(seen.probes, block.findings.probes)
-            by_fold[task.fold.number] = replace(seen + block.findings, probes=probes)
-        notes = [
-            f"Abstained {_times(n)}: {why.rstrip('.')}." for why, n in abstentions.most_common(5)
-        ]
-        return ModelSignals(
-            Signals(scores, eligible, cast(Unit, unit), self.model.horizon),
-            sum(by_fold.values(), block.feature_findings),
-            notes,
-            exhibits,
-            self._cached_folds,
-            (block.fitted,),
-        )
-
-    def _key(self, task: Task) -> str:
-        schedule = replace(self.model, name="", features=(), universe=None, stages=())
-        return f"{self._market.fingerprint} {self._code} {replace(task, model=schedule)!r}"
+def _work_through(store: FeatureStore, jobs: list[Job], options: RunOptions) -> None:
+    job_of = {task: job for job in jobs for task in job.remaining()}
+    # In order of time, so that no worker has seen data later than the fold that it is on.
+    tasks = sorted(job_of, key=lambda task: task.fold.stop)
+    batches = [list(same) for _, same in groupby(tasks, lambda t: store.block_of(t.fold.stop - 1))]
+    for position, batch in enumerate(batches):
+        later = (task for batch in batches[position:] for task in batch)
+        try:
+            store.hold(min(task.panel.window.first for task in later), batch[-1].fold.stop)
+        except PlugfolioError as error:
+            for job in jobs:
+                job.error = job.error or error
+        if batch := [task for task in batch if not job_of[task].error]:
+            _run(batch, job_of, options)
+        if all(job.error for job in jobs):
+            break
+    store.release()
 
 
-def _tasks(market: Market, model: Model, start: int, thorough: bool) -> list[Task]:
-    folds = model.folds(start, len(market))
-    rng = np.random.default_rng(model.seed_for("cuts"))
-    cuts = block_cuts(market, folds, THOROUGH if thorough else 1, rng)
-    width = len(market.symbols)
-    # Symbols are shared out only if no stage would then be fitted again for each share.
-    step = (
-        _SYMBOLS_A_TASK if model.splits and not (model.pooled_stages or model.universe) else width
-    )
-    return [
-        Task(
-            model,
-            fold,
-            range(first, min(first + step, width)),
-            tuple(cuts.get(fold.number, ())),
-            thorough,
-            listens=thorough or fold.number % (1 + len(folds) // _FOLDS_TO_LISTEN_TO) == 0,
-            explains=fold is folds[-1] and first == 0,
-        )
-        for fold in folds
-        for first in range(0, width, step)
-    ]
+def _run(tasks: list[Task], job_of: dict[Task, Job], options: RunOptions) -> None:
+    jobs = list(dict.fromkeys(job_of[task] for task in tasks))
+    results = _results(tasks, jobs, options, lambda task: not job_of[task].has_finished(task))
+    try:
+        with closing(results):
+            for task, outcome in results:
+                job_of[task].record(task, outcome)
+    except WorkerDied as death:
+        if len(jobs) == 1:
+            who = jobs[0].suspects or ", ".join(map(str, jobs[0].model.fitted_plugins))
+            jobs[0].error = jobs[0].error or death.blaming(who)
+            return
+        # Any of the models may have killed it, so each goes on with workers of its own.
+        for job in jobs:
+            if own := [
+                task for task in tasks if job_of[task] is job and not job.has_finished(task)
+            ]:
+                _run(own, job_of, options)
 
 
-def _times(count: int) -> str:
-    return "once" if count == 1 else f"{count:,} times"
+def _results(
+    tasks: list[Task], jobs: list[Job], options: RunOptions, is_wanted: Callable[[Task], bool]
+) -> Generator[tuple[Task, Any], None, None]:
+    if options.scheduler:
+        yield from on_cluster(options.scheduler, tasks, is_wanted)
+        return
+    market, store = tasks[0].panel.window.market, jobs[0].store
+    is_quick = len(market) * len(market.symbols) <= _CELLS_OF_A_QUICK_STUDY
+    starts_here = options.jobs is None and is_quick and not any(job.suspects for job in jobs)
+    waiting, deadline = deque(tasks), time.monotonic() + _SECONDS_BEFORE_WORKERS
+    while waiting and (options.jobs == 1 or (starts_here and time.monotonic() < deadline)):
+        if is_wanted(task := waiting.popleft()):
+            yield task, attempt(task)
+    if waiting:
+        largest = max(store.bytes_to_copy(task.panel.window) for task in waiting)
+        room = max(1, int(_BYTES_FOR_PANELS // max(largest, 1)))
+        yield from in_processes(list(waiting), options.jobs or min(default_jobs(), room), is_wanted)
+
+
+def _levels(
+    market: Market, job: Job, scores: Floats, options: RunOptions, depth: Depth, cache: Cache
+) -> AuditResult:
+    """Fit and forecast one short fold again, on prices that are restated for other splits."""
+    if not np.isfinite(scores).any():
+        return AuditResult()
+    model, thorough = job.model, depth > Depth.STUDY
+    start, stop, columns = trial_window(scores, model.training.refit, thorough)
+    plain = replace(options, cache=False, scheduler=None)
+
+    def scores_on(changed: Market) -> Floats | None:
+        walk = _walk(changed, [model], start, plain, Depth.NONE)[model.name]
+        return walk.signals.scores[start:] if isinstance(walk, ModelSignals) else None
+
+    def probe() -> AuditResult:
+        who = " or the ".join(map(str, (*model.features, *model.fitted_plugins)))
+        return probe_levels(market.window(0, stop, columns), who, scores_on)
+
+    if job.key is None:
+        return probe()
+    return cache.recall(probe, "levels", job.key, market.fingerprint_until(stop), start, thorough)

@@ -2,119 +2,238 @@
 
 from __future__ import annotations
 
+import pickle
+import time
 from collections import Counter
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from plugfolio.arrays import Bools, Floats
-from plugfolio.errors import PlugfolioError
 from plugfolio.features.panel import Panel
-from plugfolio.walkforward.audit import Auditor, AuditResult, Outputs
+from plugfolio.walkforward import cuts, outside
+from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.chain import Chain, Forecast
-from plugfolio.walkforward.cuts import THOROUGH, spoken_cuts
+from plugfolio.walkforward.copies import Snapshot, Unspoilt
 from plugfolio.walkforward.model import Fold, Model
 from plugfolio.walkforward.tampering import scrambled, truncated
+from plugfolio.walkforward.windows import FoldPanel
 
 _SYMBOLS_TO_PROBE = 6
 
 
+class SavedChain(NamedTuple):
+    """A chain that has been fitted and has not yet forecast, with the columns that it knows."""
+
+    symbols: tuple[str, ...]
+    columns: list[int]
+    snapshot: Snapshot[Chain]
+
+
 @dataclass(eq=False)
 class FoldOutput:
-    """A task's result: the rows of its fold, in the columns of its symbols."""
+    """A task's result: the rows of its fold, in a column for each of `symbols`."""
 
+    symbols: tuple[str, ...]
     scores: Floats
     eligible: Bools
     unit: str
     abstentions: Counter[str]
     findings: AuditResult
-    exhibits: dict[str, Any]
-    fitted: bytes | None
+    exhibits: dict[str, Any] = field(default_factory=dict)
+    fitted: bytes | None = None
+    chain: SavedChain | None = None
+    # Whether its chain came from the cache.
+    reused: bool = False
+    seconds: float = 0
     # The audit of the features that it was fitted on, so that a cached run can report it.
     feature_findings: AuditResult = field(default_factory=AuditResult)
+
+
+@dataclass(frozen=True, eq=False)
+class Probes:
+    """How one fold is audited. Rows count from the first of its panel."""
+
+    cuts: tuple[int, ...] = ()
+    thorough: bool = False
+    # How many cuts of each kind to choose by the forecast, among the block's first `early` bars.
+    aimed: int = 0
+    early: int = 0
+    # Whether to look for the days on which a sparse model gave a score.
+    sparse: bool = False
+    # The plugins that are not built in, where this fold tests them for outside data.
+    suspects: str = ""
+    without_data: Snapshot[Model] | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.cuts or self.aimed or self.sparse or self.suspects)
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
     model: Model
     fold: Fold
-    columns: range
-    cuts: tuple[int, ...] = ()
-    thorough: bool = False
-    # Whether to look for the days on which a sparse model spoke, and to ask for exhibits.
-    listens: bool = True
-    explains: bool = False
+    panel: FoldPanel
+    # The fold's first row in its panel, and the panel's columns that this task forecasts.
+    start: int
+    share: slice
+    probes: Probes = field(default_factory=Probes)
+    # The last fold gives its exhibits and fitted plugins.
+    is_last: bool = False
+    saves_chain: bool = False
+    saved: SavedChain | None = None
 
-    def run(self, panel: Panel) -> FoldOutput | PlugfolioError:
-        """Fit, forecast and audit. A plugin's failure is returned, so that other models go on."""
-        try:
-            return self._run(panel.cut(self.fold.stop))
-        except PlugfolioError as error:
-            return error
-
-    def _run(self, panel: Panel) -> FoldOutput:
-        span = slice(self.columns.start, self.columns.stop)
-        active = panel.eligible[self.fold.start :, span].any(axis=0)
-        columns = (self.columns.start + np.flatnonzero(active)).tolist()
-        chain = self._fitted(panel, columns)
-        if self.model.strict:
-            forecast, findings = self._day_by_day(chain, panel), AuditResult()
-        else:
-            probed = self._columns_to_probe(panel, list(chain.by_column))
-            # Forecasting may change a plugin, so probes start from a copy that never has.
-            unused = chain.copy(probed) if self.cuts or self.listens else chain
-            forecast = chain.run(panel, self.fold.start)
-            findings = self._audit(unused, panel, forecast, probed)
-        exhibits, fitted = (chain.exhibits(), chain.packed()) if self.explains else ({}, None)
-        scores, eligible = forecast.scores[:, span].copy(), forecast.eligible[:, span].copy()
-        return FoldOutput(
-            scores, eligible, chain.unit, forecast.abstentions, findings, exhibits, fitted
+    def __call__(self) -> FoldOutput:
+        """Fit, forecast and audit."""
+        began, panel, share = time.perf_counter(), self.panel(), self.share
+        symbols = panel.market.symbols
+        active = share.start + np.flatnonzero(panel.eligible[self.start :, share].any(axis=0))
+        columns = active.tolist() if self.model.splits else []
+        reused = self.saved is not None and self.saved[:2] == (symbols, columns)
+        chain = self.saved.snapshot.copy() if self.saved and reused else self.fit(panel, columns)
+        saved = None
+        if self.saves_chain and not reused:
+            with suppress(pickle.PicklingError):
+                saved = SavedChain(symbols, columns, Snapshot(chain))
+        audit = _FoldAudit(self, chain, panel) if self.probes else None
+        strict = self.model.strict
+        forecast = self._day_by_day(chain, panel) if strict else chain.run(panel, self.start)
+        output = FoldOutput(
+            symbols[share],
+            forecast.scores[:, share].copy(),
+            forecast.eligible[:, share].copy(),
+            chain.unit,
+            forecast.abstentions,
+            audit.of(forecast) if audit else AuditResult(),
+            chain=saved,
+            reused=reused,
         )
+        if self.is_last:
+            output.exhibits = {} if share.start else chain.exhibits()
+            output.fitted = chain.packed()
+        output.seconds = time.perf_counter() - began
+        return output
 
-    def _fitted(self, panel: Panel, columns: list[int]) -> Chain:
-        return Chain(self.model, self.fold, panel.cut(self.fold.start + 1), columns)
+    def fit(self, panel: Panel, columns: list[int], model: Model | None = None) -> Chain:
+        return Chain(model or self.model, self.fold, panel.cut(self.start + 1), columns)
 
     def _day_by_day(self, chain: Chain, panel: Panel) -> Forecast:
         scores, eligible, abstentions = [], [], Counter[str]()
-        for row in range(self.fold.start, self.fold.stop):
+        for row in range(self.start, len(panel.market)):
             day = chain.run(panel.cut(row + 1), row)
             scores.append(day.scores)
             eligible.append(day.eligible)
             abstentions |= day.abstentions
-        return Forecast(self.fold.start, np.vstack(scores), np.vstack(eligible), {}, abstentions)
+        return Forecast(self.start, np.vstack(scores), np.vstack(eligible), {}, abstentions)
 
-    def _columns_to_probe(self, panel: Panel, fitted: list[int]) -> list[int]:
+
+class _FoldAudit:
+    """Made before the chain forecasts, so that probes get copies that never saw the block."""
+
+    def __init__(self, task: Task, chain: Chain, panel: Panel) -> None:
+        self._task, self._probes, self._panel, self._start = task, task.probes, panel, task.start
+        self._columns = self._columns_to_probe(list(chain.by_column))
+        unused = chain.copy(self._columns)
+        self._chain = Unspoilt(unused, unused.copy)
+        self._model = Unspoilt(task.model, lambda: task.model)
+
+    def of(self, forecast: Forecast) -> AuditResult:
+        findings = AuditResult() if self._task.model.strict else self._cut(forecast)
+        return findings + self._look_outside(forecast) if self._probes.suspects else findings
+
+    def _rerun(self, panel: Panel, *pinned: Any) -> Forecast:
+        return self._chain.lend(lambda chain: chain.run(panel, self._start, *pinned))
+
+    def _refit(self, panel: Panel, *pinned: Any) -> Forecast:
+        return self._model.lend(partial(self._fit_and_run, panel, pinned))
+
+    def _fit_and_run(self, panel: Panel, pinned: Any, model: Model) -> Forecast:
+        return self._task.fit(panel, self._columns, model).run(panel, self._start, *pinned)
+
+    def _cut(self, forecast: Forecast) -> AuditResult:
+        baseline, thorough = forecast.outputs, self._probes.thorough
+
+        def auditor_of(run: Callable[..., Forecast]) -> Auditor:
+            return Auditor(self._panel, baseline, lambda p, cut: run(p, baseline, cut).outputs)
+
+        auditor, refitting = auditor_of(self._rerun), auditor_of(self._refit)
+        for cut in sorted({*self._probes.cuts, *self._aimed_cuts(forecast)}):
+            auditor.probe(truncated, cut)
+            if thorough and cut in self._probes.cuts:
+                auditor.probe(scrambled, cut)
+        if thorough and self._start in self._probes.cuts:
+            refitting.probe(scrambled, self._start)
+        if self._probes.suspects:
+            outside.doubt_if_unprobed(auditor, self._probes.suspects)
+        return auditor.findings + refitting.findings
+
+    def _aimed_cuts(self, forecast: Forecast) -> list[int]:
+        probes, model, market, start = (
+            self._probes,
+            self._task.model,
+            self._panel.market,
+            self._start,
+        )
+        columns = self._columns if model.splits else slice(None)
+        scores, rows = forecast.scores[:, columns], []
+        if probes.sparse:
+            rng = np.random.default_rng(model.seed_for(self._task.fold.number))
+            rows += cuts.spoken_cuts(scores, start, max(probes.aimed, 1), rng)
+        days = np.arange(start, min(start + probes.early, len(market) - 1))
+        if probes.aimed and len(days) and scores.size:
+            returns = cuts.earnable(market.window(start, days[-1] + 3), model.fill)[: len(days)]
+            # A filter alone scores every symbol alike, and earns by what it leaves out.
+            bets = (scores if model.forecaster else np.nan_to_num(scores))[: len(days)]
+            best = cuts.profit_cuts(bets, returns[:, columns], days, probes.aimed)
+            jumps = cuts.jump_cuts(market, days, 1)
+            rows += [*best, *jumps] if probes.thorough or cuts.is_small(market) else best[:1]
+        return rows
+
+    def _look_outside(self, forecast: Forecast) -> AuditResult:
+        probes, task, who = self._probes, self._task, self._probes.suspects
+        last = len(self._panel.market) - 1
+        cut = last if probes.thorough else min(last, self._start + probes.early // 2)
+
+        def outputs(run: Callable[[Panel], Forecast], panel: Panel, _: int) -> Outputs:
+            return self._outputs(run(panel))
+
+        rerun, refit = partial(outputs, self._rerun), partial(outputs, self._refit)
+        # Day by day, the chain's scores need not be what it gives for the block at once.
+        baseline = rerun(self._panel, last) if task.model.strict else self._outputs(forecast)
+        auditor = Auditor(self._panel, baseline, rerun)
+        if without := probes.without_data:
+            refitting = Auditor(self._panel, baseline, refit)
+            run = partial(outputs, lambda panel: self._fit_and_run(panel, (), without.copy()))
+            outside.probe_carried(refitting, who, run, last)
+            auditor.findings += refitting.findings
+        # An honest plugin may have noted a date as it was fitted, so a refit has the last word.
+        reads_dates = outside.probe_dates(auditor, who, [rerun, refit], cut)
+        if probes.thorough:
+            seed = task.model.seed_for("decoy", task.fold.number, task.share.start)
+            outside.probe_decoy(auditor, seed, reads_dates, task.model.fill)
+        return replace(auditor.findings, random=set())
+
+    def _outputs(self, forecast: Forecast) -> Outputs:
+        """The scores and the universe, which is where outside data would show."""
+        scores = forecast.scores
+        if self._task.model.splits:
+            scores = np.where(np.isin(np.arange(scores.shape[1]), self._columns), scores, np.nan)
+        output = partial(Output, self._probes.suspects, self._panel.market.symbols, self._start)
+        outputs: Outputs = {"scores": output(scores)}
+        if self._task.model.universe:
+            outputs["universe"] = output(forecast.eligible.astype(float))
+        return outputs
+
+    def _columns_to_probe(self, fitted: list[int]) -> list[int]:
         """Of a split model's symbols a study probes a few, halted and ending ones first."""
-        if self.thorough:
+        if self._probes.thorough:
             return fitted
-        traded = panel.market.traded
-        telling = ~traded[[*self.cuts, -1]].all(axis=0) & traded[self.fold.start]
+        traded = self._panel.market.traded
+        telling = ~traded[[*self._probes.cuts, -1]].all(axis=0) & traded[self._start]
         half = _SYMBOLS_TO_PROBE // 2
         first = [column for column in fitted if telling[column]][:half]
         return sorted({*first, *fitted[:: 1 + len(fitted) // half]})
-
-    def _audit(
-        self, chain: Chain, panel: Panel, forecast: Forecast, probed: list[int]
-    ) -> AuditResult:
-        start, baseline = self.fold.start, forecast.outputs
-
-        def rerun(changed: Panel, cut: int) -> Outputs:
-            return chain.copy().run(changed, start, baseline, cut).outputs
-
-        def refit(changed: Panel, cut: int) -> Outputs:
-            return self._fitted(changed, probed).run(changed, start, baseline, cut).outputs
-
-        cuts = set(self.cuts)
-        if self.listens:
-            scores = forecast.scores[:, probed] if self.model.splits else forecast.scores
-            rng = np.random.default_rng(self.model.seed_for(self.fold.number))
-            cuts.update(spoken_cuts(scores, start, THOROUGH if self.thorough else 1, rng))
-        auditor, refitting = Auditor(panel, baseline, rerun), Auditor(panel, baseline, refit)
-        for cut in sorted(cuts):
-            auditor.probe(truncated, cut)
-            if self.thorough:
-                auditor.probe(scrambled, cut)
-        if self.thorough and start in cuts:
-            refitting.probe(scrambled, start)
-        return auditor.findings + refitting.findings

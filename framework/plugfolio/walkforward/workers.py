@@ -24,7 +24,7 @@ import joblib
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import ThreadpoolController
 
-from plugfolio.errors import PluginError
+from plugfolio.errors import PlugfolioError, PluginError
 from plugfolio.host import folders
 from plugfolio.plugins.identity import own_modules
 from plugfolio.walkforward.calls import globals_restored
@@ -60,37 +60,50 @@ def here(work: Work[_Value]) -> _Value:
         return work()
 
 
+def attempt(work: Work[_Value]) -> _Value | PlugfolioError:
+    """As `here`, but a plugin's failure is returned, so that other models go on."""
+    try:
+        return here(work)
+    except PlugfolioError as error:
+        return error
+    finally:
+        sys.stdout.flush()  # A worker is killed with no chance to.
+
+
 def apart(work: Work[_Value], who: str) -> _Value:
     """Run `work` in a process of its own. If that dies, the error names `who`."""
     try:
         with closing(in_processes([work], 1)) as results:
-            return next(results)[1]
+            _, result = next(results)
     except WorkerDied as death:
         raise death.blaming(who) from None
+    if isinstance(result, PlugfolioError):
+        raise result
+    return result
 
 
 def in_processes(
     works: Sequence[Work[_Value]], jobs: int, is_wanted: Callable[[Any], bool] = lambda _: True
-) -> Generator[tuple[Any, _Value], None, None]:
-    """Yield each work with its result, in order, leaving out those that are no longer wanted.
+) -> Generator[tuple[Any, _Value | PlugfolioError], None, None]:
+    """Yield each work that is still wanted, in order, with its result or error.
 
     A forked worker shares this process's memory. Any other is sent each work with its code.
     """
     forks, others = _can_fork(), set(multiprocessing.active_children())
     if multiprocessing.current_process().daemon:  # Such a process may start no other.
-        yield from ((work, here(work)) for work in works if is_wanted(work))
+        yield from ((work, attempt(work)) for work in works if is_wanted(work))
         return
     context = multiprocessing.get_context("fork") if forks else get_context("loky")
     jobs, workers = min(jobs, len(works)), set[Any]()
     pool = ProcessPoolExecutor(jobs, context, _settle_in, (works if forks else (),))
     positions = {id(work): position for position, work in enumerate(works)}
 
-    def submit(work: Work[_Value]) -> Work[_Value]:
+    def submit(work: Work[Any]) -> Work[Any]:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
             call = partial(_run_inherited, positions[id(work)]) if forks else portable(work)
             if call is None:
-                return partial(here, work)
+                return partial(attempt, work)
             future = pool.submit(call)
         workers.update(set(multiprocessing.active_children()) - others)
         return future.result
@@ -168,9 +181,7 @@ def _exit_with_parent() -> None:
 def _run_inherited(position: int) -> Any:
     # The thread that forked would wait for ever on OpenMP threads that only the parent has.
     with ThreadPoolExecutor(1) as thread:
-        result = thread.submit(here, _inherited[position]).result()
-    sys.stdout.flush()
-    return result
+        return thread.submit(attempt, _inherited[position]).result()
 
 
 def _run_sent(work: Snapshot[Work[Any]], search_path: list[str], packages: dict[str, Any]) -> Any:
@@ -180,4 +191,7 @@ def _run_sent(work: Snapshot[Work[Any]], search_path: list[str], packages: dict[
         if name not in sys.modules and "." not in name and find_spec(name) is None:
             sys.modules[name] = ModuleType(name)
             sys.modules[name].__path__ = path
-    return here(work.copy())
+    try:
+        return attempt(work.copy())
+    except PluginError as error:
+        return error
