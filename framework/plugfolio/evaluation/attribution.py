@@ -167,18 +167,16 @@ def mean_weights(holdings: pd.DataFrame, equity: pd.Series) -> pd.DataFrame:
     `weight` is signed. `size` counts a short as a long, and orders the rows, the largest first.
     """
     equity = equity.dropna()
-    codes, symbols = holdings["symbol"].factorize()
-    worth = equity.to_numpy()[equity.index.get_indexer(holdings["date"])]
-    weights = holdings["value"].to_numpy(float) / np.where(worth > 0, worth, np.inf)
-    bars = max(len(equity) - 1, 1)
-    table = pd.DataFrame(
-        {
-            "symbol": np.asarray(symbols, object),
-            "weight": np.bincount(codes, weights, len(symbols)) / bars,
-            "size": np.bincount(codes, np.abs(weights), len(symbols)) / bars,
-            "bars": np.bincount(codes, minlength=len(symbols)),
-        }
-    )
+    worth = equity.where(equity > 0, np.inf).to_numpy() * max(len(equity) - 1, 1)
+    parts = []
+    for block in row_blocks((max(len(holdings), 1), 1)):
+        held = holdings.iloc[block]
+        codes, symbols = held["symbol"].factorize()
+        weights = held["value"].to_numpy(float) / worth[equity.index.get_indexer(held["date"])]
+        terms = {"weight": weights, "size": np.abs(weights), "bars": None}
+        sums = {name: np.bincount(codes, term) for name, term in terms.items()}
+        parts.append(pd.DataFrame({"symbol": np.asarray(symbols, object), **sums}))
+    table = pd.concat(parts).groupby("symbol", as_index=False).sum()
     return table.sort_values("size", ascending=False, kind="stable", ignore_index=True)
 
 

@@ -167,7 +167,8 @@ def as_text(value: Any, *, line_breaks: bool = False) -> Any:
             for key, item in value.items()
         }
     if isinstance(value, list):
-        return [as_text(item, line_breaks=line_breaks) for item in value]
+        # Most of a figure is long lists of numbers.
+        return [v if type(v) is float else as_text(v, line_breaks=line_breaks) for v in value]
     return value
 
 

@@ -49,7 +49,7 @@ def lines(
         kept = thin(values, min(_MOST_POINTS_A_LINE, most_points // len(curves)))
         dates = np.datetime_as_string(curve.index.to_numpy()[kept], unit="auto")
         daily &= max(map(len, dates)) == len("2020-01-31")
-        line = {"x": dates, "y": _rounded(values[kept]), "mode": "lines"}
+        line = {"x": dates, "y": rounded(values[kept]), "mode": "lines"}
         width = 1.8 if pen.colour == INK else 1.3
         traces.append(trace(pen, f"%{{x}}<br>%{{y:{hover}}}", width) | line)
     moment = "%Y-%m-%d" if daily else "%Y-%m-%d %H:%M"
@@ -86,7 +86,7 @@ def bars(title: str, note: str, values: pd.Series, style: str, colour: str = "")
     drawn = {
         "type": "bar",
         "orientation": "h",
-        "x": _rounded(numbers),
+        "x": rounded(numbers),
         "y": np.arange(len(values)),
         "marker": {"color": colour or np.where(numbers < 0, _LOSS, _GAIN).tolist()},
         "hovertemplate": f"%{{x:{style}}}<extra></extra>",
@@ -121,7 +121,7 @@ def heat_map(
         "type": "heatmap",
         "x": list(map(str, grid.columns)),
         "y": down,
-        "z": _rounded(grid.to_numpy(float)),
+        "z": rounded(grid.to_numpy(float)),
         "zmid": middle,
         "colorscale": _SHADES,
         "xgap": 2,
@@ -214,7 +214,7 @@ def _labels(names: Sequence[str]) -> tuple[list[str], int, int]:
     return ["\n".join(label) for label in wrapped], 16 + round(_PIXELS_A_LETTER * widest), depth
 
 
-def _rounded(values: Floats) -> Floats:
+def rounded(values: Floats) -> Floats:
     """To five significant digits, which is all that a chart can show."""
     with np.errstate(all="ignore"):
         scale = 10.0 ** np.clip(4 - np.floor(np.log10(np.abs(values))), 0, 12)

@@ -27,26 +27,26 @@ def show(result: ResultData, console: Console | None = None) -> None:
     """Print the table and the verdict. `result.failures` has each failed model's full message."""
     console = console or Console()
     view, verdict = ResultView(result), judge(result)
-    console.print(_text(period(view), "dim"))
+    console.print(plain_text(period(view), "dim"))
     console.print(_table(view))
     for line in _differences(view):
-        console.print(_text(line))
-    console.print(_text(conventions(view), "dim"))
+        console.print(plain_text(line))
+    console.print(plain_text(conventions(view), "dim"))
     for reason in reasons(view, view.rows, FIVE):
-        console.print(_text(reason, "dim"))
+        console.print(plain_text(reason, "dim"))
     console.print()
-    console.print(_text(verdict.headline, f"bold {_COLOURS[verdict.grade]}"))
-    console.print(_text(verdict.summary))
+    console.print(plain_text(verdict.headline, f"bold {_COLOURS[verdict.grade]}"))
+    console.print(plain_text(verdict.summary))
     if verdict.grade != "behind":
         console.print(Padding(_checks(verdict), (0, 2), expand=False))
     for caution in verdict.cautions:
-        console.print(_text(caution, "yellow"))
+        console.print(plain_text(caution, "yellow"))
     for note in notes(view):
-        console.print(_text(f"Note: {note}", "dim"), soft_wrap=True)
+        console.print(plain_text(f"Note: {note}", "dim"), soft_wrap=True)
     models = result.record.models.values()
     if reused := sum(model.cached_folds for model in models):
         folds = counted(max(reused, sum(model.folds for model in models)), "fold")
-        console.print(_text(f"Reused {reused:,} of {folds} from the cache.", "dim"))
+        console.print(plain_text(f"Reused {reused:,} of {folds} from the cache.", "dim"))
 
 
 def as_text(result: ResultData) -> str:
@@ -65,7 +65,7 @@ def _table(view: ResultView) -> Table:
     for name in view.rows:
         figures = [METRICS[metric].write(view.figure(name, metric)) for metric in FIVE]
         lead = "" if name in view.baselines else METRICS["lead"].write(view.lead(name))
-        table.add_row(_text(name), *figures, lead, end_section=[name] == view.models[-1:])
+        table.add_row(plain_text(name), *figures, lead, end_section=[name] == view.models[-1:])
     return table
 
 
@@ -81,10 +81,10 @@ def _differences(view: ResultView) -> Iterator[str]:
 def _checks(verdict: Verdict) -> Table:
     grid = Table.grid(padding=(0, 2))
     for check in verdict.checks:
-        grid.add_row(_text(*_MARKS[check.passed]), _text(f"{check.title}. {check.text}"))
+        grid.add_row(plain_text(*_MARKS[check.passed]), plain_text(f"{check.title}. {check.text}"))
     return grid
 
 
-def _text(words: str, style: str = "") -> Text:
+def plain_text(words: str, style: str = "") -> Text:
     """Neither rich's markup nor a terminal's control codes, whatever `words` holds."""
     return Text("".join(c if c.isprintable() else " " for c in words), style)

@@ -36,25 +36,26 @@ def unfilled(orders: pd.DataFrame, dates: pd.DatetimeIndex) -> pd.DataFrame:
     """
     columns = ["date", "symbol", "shares", "wanted", "reason"]
     rows = orders[orders["status"] != "filled"].reindex(columns=columns)
-    rows = rows.assign(bar=dates.get_indexer(rows["date"]), side=np.sign(rows["wanted"]))
-    rows = rows.astype({"symbol": str, "reason": str}).sort_values(["symbol", "reason", "bar"])
-    kind = rows[["symbol", "reason"]]
-    starts = (kind != kind.shift()).any(axis=1) | (rows["bar"].diff() > 1)
-    spells = rows.groupby(starts.cumsum()).agg(
-        date=("date", "first"),
-        until=("date", "last"),
-        bars=("bar", "nunique"),
-        symbol=("symbol", "first"),
-        side=("side", "first"),
-        size=("wanted", "first"),
-        filled=("shares", "sum"),
-        reason=("reason", "first"),
-    )
-    spells = spells.assign(
-        until=spells["until"].where(spells["bars"] > 1),
-        side=spells["side"].map({1: "buy", -1: "sell"}),
-        size=spells["size"].abs(),
-        filled=spells["filled"].abs(),
+    keys = [
+        dates.get_indexer(rows["date"]),
+        *(rows[k].factorize()[0] for k in ("reason", "symbol")),
+    ]
+    order = np.lexsort(keys)
+    bars, reason, symbol = (key[order] for key in keys)
+    starts = np.ones(len(rows), bool)
+    starts[1:] = (np.diff(symbol) != 0) | (np.diff(reason) != 0) | (np.diff(bars) > 1)
+    first, last = rows.iloc[order[starts]], bars[np.roll(starts, -1)]
+    spells = pd.DataFrame(
+        {
+            "date": first["date"],
+            "until": dates[last].where(last > bars[starts]),
+            "bars": last - bars[starts] + 1,
+            "symbol": first["symbol"],
+            "side": np.sign(first["wanted"]).map({1: "buy", -1: "sell"}),
+            "size": first["wanted"].abs(),
+            "filled": abs(np.bincount(starts.cumsum() - 1, rows["shares"].to_numpy(float)[order])),
+            "reason": first["reason"],
+        }
     )
     return spells.sort_values("date", ascending=False, kind="stable").dropna(axis=1, how="all")
 
@@ -63,7 +64,9 @@ def reasons(spells: pd.DataFrame) -> pd.DataFrame:
     """The rows of `unfilled`, counted by reason."""
     if spells.empty:
         return spells
-    counts = spells.groupby("reason").agg(orders=("bars", "size"), bars=("bars", "sum"))
+    counts = spells.groupby("reason", observed=True).agg(
+        orders=("bars", "size"), bars=("bars", "sum")
+    )
     return counts.sort_values("orders", ascending=False).reset_index()
 
 

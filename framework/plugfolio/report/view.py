@@ -4,10 +4,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TypeVar
 
-import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Ints
 from plugfolio.report.blocks import COLOURS, INK, Pen
 from plugfolio.result.data import ResultData
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT, Roster
@@ -45,7 +43,7 @@ class ResultView(Roster):
             alike = [name for name in self.baselines if self.baselines[name] == kind]
             for position, name in enumerate(alike, dash):
                 self.pens[name] = Pen(name, grey, _DASHES[position % len(_DASHES)])
-        self._positions: dict[str, dict[str, Ints]] = {}
+        self._parts: dict[tuple[str, str], pd.DataFrame] = {}
 
     def penned(self, by_name: Mapping[str, T]) -> dict[Pen, T]:
         return {self.pens[name]: value for name, value in by_name.items()}
@@ -57,17 +55,11 @@ class ResultView(Roster):
 
     def table(self, title: str, name: str) -> pd.DataFrame:
         """One row's part of "orders", "holdings" or a further table. Empty if there is none."""
-        result = self.result
-        whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
-        if whole is None or "name" not in whole:
-            return pd.DataFrame()
-        if title not in self._positions:
-            self._positions[title] = whole.groupby("name", observed=True).indices
-        rows = self._positions[title].get(name, np.arange(0))
-        # A row's part is usually in one piece, which needs no copy.
-        in_one_piece = len(rows) and rows[-1] - rows[0] == len(rows) - 1
-        part = whole.iloc[rows[0] : rows[-1] + 1] if in_one_piece else whole.iloc[rows]
-        return part.drop(columns="name")
+        if (title, name) not in self._parts:
+            result = self.result
+            whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
+            self._parts[title, name] = pd.DataFrame() if whole is None else _part(whole, name)
+        return self._parts[title, name]
 
     @cached_property
     def companies(self) -> dict[str, str]:
@@ -88,3 +80,11 @@ class ResultView(Roster):
             return {}
         labels = symbols.set_index("symbol")[column].dropna()
         return labels[labels != ""].to_dict()
+
+
+def _part(whole: pd.DataFrame, name: str) -> pd.DataFrame:
+    inside = (whole["name"] == name).to_numpy(bool)
+    first, count = inside.argmax() if len(inside) else 0, inside.sum()
+    # The rows are usually in one piece, and the holdings of a whole market are too many to copy.
+    rows = slice(first, first + count) if inside[first : first + count].all() else inside
+    return whole.iloc[rows].drop(columns="name")
