@@ -8,7 +8,7 @@ import pandas as pd
 
 from plugfolio.report.blocks import COLOURS, INK, Pen
 from plugfolio.result.data import ResultData
-from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT, Roster
+from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT, SCRIPTED, Roster
 
 T = TypeVar("T")
 
@@ -17,7 +17,12 @@ _MORE_COLOURS = ("#882255", "#8c8c1f", "#2a9d9d", "#8c5a2b", "#aa4499", "#117733
 _LOOKS = [(c, "solid") for c in COLOURS] + [(c, "dot") for c in _MORE_COLOURS]
 _DASHES = ("solid", "dot", "dash", "dashdot")
 # The colour of each kind of baseline, and which dash its first line has.
-_GREYS = {BUY_AND_HOLD: (INK, 0), BENCHMARK: ("#8a929e", 0), EQUAL_WEIGHT: ("#566070", 2)}
+_GREYS = {
+    BUY_AND_HOLD: (INK, 0),
+    BENCHMARK: ("#8a929e", 0),
+    EQUAL_WEIGHT: ("#566070", 2),
+    SCRIPTED: (COLOURS[4], 0),
+}
 # All tabs share this many rows for each kind of long table, such as the holdings.
 _ROWS_IN_TABS, _MOST_ROWS_IN_A_TAB = 3_000, 1_000
 _MAIN_TABLES = ("orders", "holdings")

@@ -10,6 +10,8 @@ BUY_AND_HOLD = "buy-and-hold"
 BENCHMARK = "benchmark"
 # A baseline only in a run that is measured against it. Elsewhere a model may have this name.
 EQUAL_WEIGHT = "equal-weight"
+# A script's own result, shown beside what the exchange would have made of it.
+SCRIPTED = "as scripted"
 
 
 class Roster:
