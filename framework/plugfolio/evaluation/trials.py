@@ -71,6 +71,11 @@ def count_trials(market: Market, trials: Mapping[str, Trial], log: bool) -> Tria
     return TrialCount(len(leads), luckiest_sharpe(len(leads), variance), tuple(notes))
 
 
+def count_factor_trials(market: Market, names: Mapping[str, str]) -> int:
+    """Log factors, given by identity, and count all on this data. They are apart from models."""
+    return len(_record(market, {key: Trial(name) for key, name in names.items()}, " factors"))
+
+
 def log_path() -> Path:
     return records_folder() / "trials.sqlite"
 
@@ -89,9 +94,10 @@ def clear_trials(market: Market | None = None) -> int:
         return log.execute("DELETE FROM trials WHERE data GLOB ?", [_pattern(market)]).rowcount
 
 
-def _record(market: Market, trials: Mapping[str, Trial]) -> list[float]:
+def _record(market: Market, trials: Mapping[str, Trial], kind: str = "") -> list[float]:
     """Add the trials, replacing reruns, and give the leads of all that were tried on this data."""
-    data, about = _data_key(market), f"{listed(market.symbols, 3)}, from {market.dates[0].date()}"
+    data = _data_key(market) + kind
+    about = f"{listed(market.symbols, 3)}, from {market.dates[0].date()}"
     rows = [(data, key, about, t.name, t.lead.bars, t.lead_t) for key, t in trials.items()]
     with _opened() as log:
         log.executemany(
@@ -127,7 +133,7 @@ def _opened() -> Iterator[sqlite3.Connection]:
 
 
 def _pattern(market: Market | None) -> str:
-    return "*" if market is None else _data_key(market)
+    return "*" if market is None else f"{_data_key(market)}*"
 
 
 def _data_key(market: Market) -> str:
