@@ -144,7 +144,13 @@ def heat_map(
 
 def categories(title: str = "") -> dict[str, Any]:
     """An axis of evenly spaced labels, which turn and take more room if they must."""
-    axis = {"type": "category", "showgrid": False, "tickangle": None, "automargin": True}
+    axis = {
+        "type": "category",
+        "showgrid": False,
+        "ticks": "",
+        "tickangle": None,
+        "automargin": True,
+    }
     return axis | ({"title": {"text": title}} if title else {})
 
 

@@ -16,8 +16,8 @@ _MOST_HEAT_MAPS = 6
 _MOST_CURVES = 8
 _MOST_DOTS = 1_000
 _ROWS_IN_SUMMARY = 6
-_BEST = Pen("the others as in the best variant", COLOURS[1], "solid")
-_MEDIAN = Pen("median over the others", COLOURS[0], "solid")
+_BEST = Pen("through the best", COLOURS[1], "solid")
+_MEDIAN = Pen("median", COLOURS[0], "solid")
 _HOLDING = Pen("buy-and-hold on these dates", INK, "dash")
 
 
@@ -100,12 +100,13 @@ class _Grid:
         self.sharpe, self.holding = rows["sharpe"], _holding(sweep)
         self.model = rows["model"].iloc[0]
         self.of_model = f", for {self.model}" if len(sweep.models) > 1 else ""
-        self.parameters = [name for name in sweep.parameters if rows[name].nunique() > 1]
+        swept = [name for name in sweep.parameters if rows[name].nunique() > 1]
+        self.parameters = [name.removeprefix(f"models.{self.model}.") for name in swept]
         self.labels: dict[str, list[str]] = {}
         self.steps = pd.DataFrame(index=rows.index)
-        for name in self.parameters:
+        for name, (_, column) in zip(self.parameters, rows[swept].items(), strict=True):
             # Numbers go in order of size, and anything else in the order of the grid.
-            self.steps[name], values = rows[name].factorize(sort=rows[name].dtype.kind in "iuf")
+            self.steps[name], values = column.factorize(sort=column.dtype.kind in "iuf")
             self.labels[name] = [_label(value) for value in values]
         # The study's own best shares its costs and dates; a cheaper variant is not a choice.
         named = rows.index[rows["variant"] == sweep.best_in_hindsight]
@@ -168,15 +169,14 @@ def _heat_map(grid: _Grid, pair: tuple[str, str]) -> Chart:
     down, across = (pd.Index(grid.labels[name], name=name) for name in pair)
     cells = grid.through_best(*pair).groupby(list(pair))["sharpe"].max().unstack()
     cells = cells.reindex(index=range(len(down)), columns=range(len(across)))
-    known = np.isfinite(grid.holding)
-    note = f"Blue is above {'buy-and-hold' if known else 'the median'}, and orange below."
+    note = f"Blue is above the median variant's {ratio(grid.sharpe.median())}, and orange below."
     if held := grid.held(*pair):
         note += f" Every cell is one variant, with {held} as in the best."
     return figures.heat_map(
         f"Sharpe ratio by {pair[0]} and {pair[1]}{grid.of_model}",
         note,
         cells.set_axis(down).set_axis(across, axis=1),
-        middle=grid.holding if known else grid.sharpe.median(),
+        middle=grid.sharpe.median(),
     )
 
 
@@ -192,7 +192,7 @@ def _neighbourhood(grid: _Grid) -> str:
     else:
         reading = "They keep under half of its edge: a spike, which is more often luck."
     return (
-        f"The best variant{grid.of_model}{',' if grid.of_model else ''} has a Sharpe ratio of "
+        f"The best variant of {grid.model} has a Sharpe ratio of "
         f"{ratio(best)}, against a median of {ratio(usual)}. One step away in one parameter, the "
         f"median of {counted(len(neighbours), 'neighbour')} is {ratio(near)}. {reading}"
     )
