@@ -1,6 +1,6 @@
 """What a study trades: a model's strategy, buy-and-hold, and tomorrow's orders."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -33,11 +33,13 @@ def trade(
     signals: Signals | None,
     start: int,
     account: Account,
+    *,
+    sizer: Any = None,
+    analyzers: Iterable[Any] = (),
 ) -> BacktestData:
     """Run a strategy through backtrader from row `start`, its first decision day."""
-    return run_backtrader(
-        Ledger(TradingContext(market, start, account)), as_strategy(strategy), params, signals
-    )
+    ledger = Ledger(TradingContext(market, start, account))
+    return run_backtrader(ledger, strategy, params, signals, analyzers=analyzers, sizer=sizer)
 
 
 def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:

@@ -1,6 +1,6 @@
 """`BacktestData`: what trading one strategy gave."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
@@ -32,3 +32,5 @@ class BacktestData:
     schedule: Schedule | None = None
     # How it was traded, in sentences that call for no action.
     details: tuple[str, ...] = ()
+    # What each of the strategy's analyzers found, by its name, in plain dicts.
+    analyses: dict[str, Any] = field(default_factory=dict)
