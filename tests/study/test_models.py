@@ -93,6 +93,32 @@ def test_a_sweep_varies_a_blend_with_its_parts():
     assert table["cr"].nunique() == 5
 
 
+def test_a_formula_serves_as_a_feature_and_as_a_label():
+    formulas = {
+        "up": "close / delay(close, 1) - 1",
+        "next": "delay(open, -2) / delay(open, -1) - 1",
+    }
+    study = study_of(formulas=formulas, features=["up"]).add("plain", "ridge")
+    signals = study.add("labelled", "ridge", label="next").signals(jobs=1)
+
+    assert np.isfinite(signals["plain"].scores[150:]).all()
+    assert np.corrcoef(*(one.scores[150:].ravel() for one in signals.values()))[0, 1] > 0.99
+    with pytest.raises(plugfolio.InputError, match=r"formulas: .*unused"):
+        study_of(formulas={"unused": "close +"})
+
+
+def test_a_sizer_sizes_the_orders_and_analyzers_are_shown():
+    sizer = {"use": "FixedSize", "stake": 70}
+    study = study_of().add("m", strategy=BuysOnce, sizer=sizer, analyzers=[bt.analyzers.DrawDown])
+    result = study.run(jobs=1)
+
+    assert result.orders.query("name == 'm'")["shares"].tolist() == [70]
+    (table,) = result.exhibits["m"].values()
+    assert table.loc["max drawdown", "value"] == pytest.approx(
+        -100 * result.metrics.loc["m", "mdd"]
+    )
+
+
 @pytest.mark.parametrize(
     ("keys", "message"),
     [

@@ -83,6 +83,34 @@ def test_a_planted_edge_is_chosen_and_is_not_overfitted():
     assert result.metrics.loc["walk-forward", "trials"] == 4
 
 
+def test_a_sweep_by_rank_ic_uses_only_outcomes_that_were_known():
+    noise, statistics = plugfolio.simulate(12, 300, seed=3), {"choose_by": "rank_ic"}
+    study = study_of(noise, horizon=5, statistics=QUICK | statistics | {"choose_every": 20})
+    result = swept({"models.trend.forecaster.sign": [1, -1], "strategy.k": [2, 4]}, study)
+
+    opens = noise.frame("open")
+    outcomes = opens.shift(-6) / opens.shift(-1) - 1
+    daily = noise.frame("returns").corrwith(outcomes, axis=1, method="spearman").iloc[100:]
+    selection = result.tables["selection"].set_index("date")
+    known = daily.expanding().mean().shift(6)[selection.index]
+    assert selection["past_rank_ic"].tolist() == pytest.approx(known.abs().tolist())
+    assert selection["variant"].str.contains("sign=1").tolist() == (known > 0).tolist()
+    assert result.tables["sweep"]["rank_ic"][0] == pytest.approx(daily.mean())
+
+
+def test_the_record_names_each_model_followed_and_buy_and_hold_over_the_variants_dates():
+    study = study_of(plugfolio.simulate(12, 400, seed=3), statistics=QUICK | {"choose_every": 5})
+    result = swept({"strategy.k": [1, 2, 3]}, study.add("momentum", "momentum"))
+    sweep, entry = result.record.sweep, result.record.models["walk-forward"]
+    held = study.run(jobs=1).metrics.loc["buy-and-hold"]
+
+    assert set(entry.followed) == set(sweep.models) == {"trend", "momentum"}
+    assert set(entry.forecaster.split(" or ")) == {"Trend", "momentum"}
+    assert sweep.parameters == ["strategy.k"]
+    assert sweep.buy_and_hold == pytest.approx(held[list(FIVE)].to_dict())
+    assert sweep.ahead == (result.tables["sweep"]["cr"] > held["cr"]).sum()
+
+
 def test_choices_and_equity_do_not_change_when_later_data_is_cut():
     noise, grid = plugfolio.simulate(12, 400, seed=3), {"strategy.k": [1, 2, 3, 6]}
     settings = {"statistics": {**QUICK, "choose_every": 10}}
@@ -124,6 +152,7 @@ def test_following_one_variant_equals_trading_it_from_the_first_choice():
     assert result.equity.to_numpy() == pytest.approx(alone.to_numpy())
 
 
+@pytest.mark.filterwarnings("ignore:The model")
 def test_one_failing_variant_loses_only_that_trial():
     result = swept(
         {"models.trend.forecaster.sign": [0, 1], "strategy.k": [0, 2], "train": [5, 100]}
@@ -140,7 +169,8 @@ def test_one_failing_variant_loses_only_that_trial():
 
 
 def test_a_window_too_short_for_one_variant_spares_the_others():
-    table = swept({"train": [2, 100]}).tables["sweep"]
+    with pytest.warns(UserWarning, match="train=2"):
+        table = swept({"train": [2, 100]}).tables["sweep"]
     assert "Too little history" in table["error"][0]
     assert np.isfinite(table["sharpe"][1])
 

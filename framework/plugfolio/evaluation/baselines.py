@@ -78,7 +78,7 @@ def _equal_weight(market: Market, start: int, account: Account) -> BacktestData:
 
 def missing_dividends(market: Market, start: int, periods_per_year: float) -> list[str]:
     """A note if holdings earn dividends that the benchmark may lack."""
-    if getattr(market, "benchmark_has_dividends", False):
+    if market.benchmark_has_dividends:
         return []
     paid = _dividend_yield(market, start) * periods_per_year
     if paid < _NOTABLE_YIELD and market.true_levels:

@@ -10,6 +10,7 @@ from plugfolio.arrays import Bools
 from plugfolio.cache import Cache, digest
 from plugfolio.data import health
 from plugfolio.data.market import Market
+from plugfolio.engine.adapter.strategy import as_strategy, wrapped_allocator
 from plugfolio.engine.core.account import Account
 from plugfolio.errors import PlugfolioError
 from plugfolio.evaluation import bootstrap, turnover
@@ -52,10 +53,10 @@ class Evaluator:
 
     def entry(self, entry: ComparisonRow, is_model: bool) -> Measures:
         """What the orders, holdings and scores behind a curve show."""
-        if entry.strategy is not None and not is_built_in(entry.strategy):
+        if entry.strategy is not None and not is_built_in((_code(entry.strategy), entry.params)):
             # It is traded again, and may depend on more than its settings.
             return self._entry(entry, is_model)
-        inputs = [identity((entry.strategy, entry.params)), entry.backtest.equity.to_numpy()]
+        inputs = [identity((_code(entry.strategy), entry.params)), entry.backtest.equity.to_numpy()]
         inputs += [entry.forecasts, entry.horizons, entry.refit, entry.per_symbol]
         if signals := entry.signals:
             traded = slice(self.start, None)
@@ -147,6 +148,11 @@ class Evaluator:
         if len(entry.horizons) > 1:
             found |= by_horizon(self.market, signals, self.start, entry.horizons, self.account.fill)
         return found
+
+
+def _code(strategy: type | None) -> type | None:
+    """A strategy that only wraps an allocator has no code of its own."""
+    return (strategy and wrapped_allocator(as_strategy(strategy))) or strategy
 
 
 def _why_undefined(figures: dict[str, float], equity: pd.Series) -> list[str]:

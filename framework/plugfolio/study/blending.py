@@ -29,6 +29,8 @@ def blended(
             for part, own in made.items()
             for title, exhibit in own.exhibits.items()
         },
+        folds=sum(own.folds for own in made.values()),
+        cache_notes=list(dict.fromkeys(n for own in made.values() for n in own.cache_notes)),
         cached_folds=sum(own.cached_folds for own in made.values()),
         fitted={part.key: own.fitted for part, own in made.items()},
     )

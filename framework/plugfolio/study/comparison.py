@@ -41,7 +41,7 @@ def compare_models(inputs: StudyInputs, options: RunOptions, progress: bool | No
         due = awaiting_audit(result)
         leaders = [run for run in runs if run.name in due]
         with timed("full audit"):
-            audit_fully(experiment, leaders, options)
+            audit_fully(experiment, leaders, runs, options)
         # A model that leaked leaves the comparison, which changes the others' figures.
         if succeeded(leaders) == leaders:
             break

@@ -21,7 +21,7 @@ from plugfolio.study.blending import blended
 from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
-from plugfolio.study.trading import trade_and_audit
+from plugfolio.study.trading import full_audit, trade_and_audit
 from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed
 from plugfolio.walkforward.runner import ModelSignals, RunOptions, walk_forward, with_scores
@@ -43,9 +43,6 @@ class ModelRun:
     periods_per_year: float = field(init=False, repr=False)
     # A sweep's variants have none.
     backtest: BacktestData = field(init=False, repr=False)
-    is_fully_audited: bool = False
-    # Its error came from the full audit of its forecast, and not of its strategy.
-    forecast_failed: bool = False
 
     @property
     def signals(self) -> Signals:
@@ -130,13 +127,29 @@ def forecast(
     return runs
 
 
-def audit_fully(experiment: Experiment, runs: list[ModelRun], options: RunOptions) -> None:
-    """Add the full audit to each run's. A leak becomes the run's error."""
-    due = {run.name: run for run in runs if not run.is_fully_audited}
-    for again in execute(experiment.only(due), replace(options, thorough=True), False):
-        run = due[again.name]
-        run.error, run.forecast_failed = again.error, again.is_released
-        run.audit, run.is_fully_audited = again.audit, True
+def audit_fully(
+    experiment: Experiment, runs: list[ModelRun], everyone: list[ModelRun], options: RunOptions
+) -> None:
+    """Add the full audit to each of `runs`. A leak stops all of `everyone` that share its fit."""
+    market, start = experiment.market, experiment.start
+    by_fit: dict[Hashable, AuditResult] = {}
+
+    def audit_forecast(part: Plan) -> AuditResult:
+        if part.forecast_key not in by_fit:
+            by_fit[part.forecast_key] = full_audit(market, start, part, options)
+        return by_fit[part.forecast_key]
+
+    for fit in grouped((run for run in runs if not run.audit.full), lambda r: r.plan.forecast_key):
+        try:
+            findings = sum(map(audit_forecast, fit[0].plan.parts), AuditResult())
+        except PlugfolioError as error:
+            for run in succeeded(everyone):
+                if run.plan.forecast_key == fit[0].plan.forecast_key:
+                    run.error = error
+            continue
+        for run in fit:
+            with run.attempt():
+                run.audit += findings + full_audit(market, start, run.plan, options, run.signals)
 
 
 def succeeded(runs: Iterable[ModelRun]) -> list[ModelRun]:
@@ -233,7 +246,7 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
     def in_full(run: ModelRun) -> None:
         with run.attempt():
             backtest, findings = trade_and_audit(
-                experiment.market, experiment.start, run.plan, run.signals, options.thorough
+                experiment.market, experiment.start, run.plan, run.signals, options
             )
             run.audit += findings
             run.equity, run.periods_per_year = backtest.equity.to_numpy(), backtest.periods_per_year

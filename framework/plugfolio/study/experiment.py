@@ -14,14 +14,17 @@ import pandas as pd
 from plugfolio.data.load import load_rates, read_market
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
-from plugfolio.evaluation.baselines import check_baseline
-from plugfolio.walkforward.training import TrainingSettings
 from plugfolio.errors import InputError, PlugfolioError, PluginError, suggest
+from plugfolio.evaluation.baselines import check_baseline
 from plugfolio.features.formula import Formula
 from plugfolio.host.registry import Registry
 from plugfolio.study.plan import Plan, PlanBuilder, located
 from plugfolio.study.settings import LOAD_KEYS, Settings, checked, place
 from plugfolio.study.window import first_decision_row, until
+from plugfolio.walkforward.training import TrainingSettings
+
+# These say how to read the prices themselves.
+_KEYS_OF_PRICES = ("vendor", "timezone", "units", "currency", "adjusted")
 
 
 class StudyInputs:
@@ -44,12 +47,10 @@ class StudyInputs:
     def market(self) -> Market:
         """The study's data, up to `end`."""
         settings = self.settings
-        if not isinstance(market := settings.data, Market):
-            market = read_market(settings)
-        elif extra := [key for key in LOAD_KEYS if _tells_how_to_read(settings, key)]:
-            raise InputError(f"The market is already loaded. Pass `{extra[0]}` to plugfolio.load.")
-        elif settings.symbols:
-            market = market.select(settings.symbols)
+        given = [key for key in _KEYS_OF_PRICES if getattr(settings, key) is not None]
+        if given and isinstance(settings.data, Market):
+            raise InputError(f"The market is already loaded. Pass `{given[0]}` to plugfolio.load.")
+        market = read_market(settings, self.registry)
         with located(place(self.source, "end")):
             return until(market, settings.end)
 
@@ -154,9 +155,3 @@ def model_names(inputs: StudyInputs) -> list[str]:
             '[models.ridge] with forecaster = "ridge", or call `study.add`.'
         )
     return list(inputs.settings.models)
-
-
-def _tells_how_to_read(settings: Settings, key: str) -> bool:
-    value = getattr(settings, key)
-    is_given = bool(value) if isinstance(value, dict) else value is not None
-    return is_given and key not in ("data", "symbols")

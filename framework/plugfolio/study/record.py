@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
-import platform
 import re
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.result.formats import counted, moment
-from plugfolio.result.record import AuditRecord, DataRecord, ModelRecord, RunRecord
+from plugfolio.result.record import AuditRecord, ModelRecord, RunRecord
 from plugfolio.study.execute import ModelRun
 from plugfolio.study.experiment import Experiment
 from plugfolio.study.plan import BlendPart, Plan
@@ -67,10 +64,19 @@ def plan(resolved: Plan) -> dict[str, Any]:
 
 def audit(run: ModelRun) -> AuditRecord:
     if run.plan.is_imported:
-        return AuditRecord(text="Its scores were made elsewhere, so they could not be audited.", doubted=True)
+        return AuditRecord(
+            text="Its scores were made elsewhere, so they could not be audited.", doubted=True
+        )
     is_strict = all(part.model.training.strict for part in run.plan.parts)
     strict = "It ran day by day on cut data. " if is_strict else ""
-    return AuditRecord(probes=run.audit.probes, text=f"{strict}{run.audit}", full=run.is_fully_audited)
+    found = run.audit
+    return AuditRecord(
+        probes=found.probes,
+        text=f"{strict}{found}",
+        full=found.full,
+        doubted=bool(found.doubts),
+        on_levels=found.on_levels,
+    )
 
 
 def _blended_models(resolved: Plan) -> list[BlendPart]:
@@ -94,8 +100,9 @@ def _model(run: ModelRun, tabulated: ModelRecord | None, experiment: Experiment)
         return entry
     forecast = run.forecast
     entry.unit, entry.audit = run.signals.unit, audit(run)
-    entry.folds, entry.cached_folds = getattr(forecast, "folds", 0), forecast.cached_folds
+    entry.folds, entry.cached_folds = forecast.folds, forecast.cached_folds
     entry.notes = [*forecast.notes, *tabulated.notes, *_unused_bars(run, experiment)]
+    entry.notes += forecast.cache_notes
     if np.isnan(run.signals.scores).all():
         entry.notes.append("It gave no score on any day.")
     return entry

@@ -79,10 +79,9 @@ def sweep(
             result.record.sweep = _record(done, variants, candidates, chosen, excess)
         if awaiting_audit(result):
             with timed("full audit"):
-                audit_fully(experiment, picks, options)
+                audit_fully(experiment, picks, done.runs, options)
         if succeeded(picks) == picks:
             break
-        _share_errors(picks, done.runs)
 
     result.tables["sweep"] = _variants_table(variants, done, trials)
     result.tables["selection"] = _selection_table(done, chosen, followed)
@@ -211,13 +210,6 @@ def _failures(runs: list[ModelRun]) -> list[ModelRun]:
     return [alike[0] for alike in by_message[:_FAILURES_SHOWN]]
 
 
-def _share_errors(picks: list[ModelRun], runs: list[ModelRun]) -> None:
-    """A forecast that failed its audit takes with it every variant that trades it."""
-    errors = {run.plan.forecast_key: run.error for run in picks if run.forecast_failed}
-    for run in succeeded(runs):
-        run.error = errors.get(run.plan.forecast_key)
-
-
 def _record(
     done: VariantRuns,
     variants: list[Variant],
@@ -262,6 +254,7 @@ def _describe(
     entry.followed = list(dict.fromkeys(model_of[run.name] for run in picks))
     entry.audit = record.audit(_least_audited(picks))
     entry.folds, entry.cached_folds = done.folds, done.cached_folds
+    entry.notes += dict.fromkeys(note for run in picks for note in run.forecast.cache_notes)
     run_record.details.append("The comparison starts when there was first a past to choose on.")
     if len(candidates) < len(succeeded(done.runs)):
         run_record.notes.append(

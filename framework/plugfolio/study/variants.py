@@ -7,8 +7,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-import numpy as np
-
 from plugfolio.arrays import Floats
 from plugfolio.errors import InputError, PlugfolioError
 from plugfolio.evaluation.baselines import benchmark_equity, traded_baselines
@@ -16,7 +14,7 @@ from plugfolio.evaluation.forecasts import daily_scores
 from plugfolio.evaluation.metrics import returns_of, risk_free_rate, summary
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trial
-from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD
+from plugfolio.result.roster import BENCHMARK
 from plugfolio.study.comparison import trial_identity
 from plugfolio.study.execute import ModelRun, execute, grouped, succeeded
 from plugfolio.study.experiment import Experiment, StudyInputs, experiment_of, resolve_model
@@ -59,7 +57,7 @@ class VariantRuns:
             rate = risk_free_rate(run.plan.account, dates)
             self.metrics[run.name] = summary(run.equity, run.periods_per_year, rate)
         for fit in grouped(succeeded(runs), lambda run: run.plan.forecast_key):
-            self.folds += getattr(fit[0].forecast, "folds", 0)
+            self.folds += fit[0].forecast.folds
             self.cached_folds += fit[0].forecast.cached_folds
             if experiment.settings.statistics.choose_by == "rank_ic":
                 rank_ic = _daily_rank_ic(experiment, fit[0])
