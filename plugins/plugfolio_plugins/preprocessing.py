@@ -7,13 +7,12 @@ symbol that traded. Categorical features pass through.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import BeforeValidator, Field, FiniteFloat, NonNegativeInt
 
 import plugfolio
-
-from .settings import check_count, check_number
 
 _VALUES_AT_ONCE = 2_000_000
 # A spread this small beside the mean is rounding.
@@ -21,6 +20,11 @@ _FLAT = 1e-9
 # A feature of which size explains more than this is size under another name.
 _SIZE_ITSELF = 0.999
 _SIZE_COLUMNS = ("market_cap", "total_shares", "float_shares")
+
+# "size", and text columns such as "sector". One may be given without a list.
+Exposures = Annotated[
+    Sequence[str], BeforeValidator(lambda given: [given] if isinstance(given, str) else given)
+]
 
 
 @dataclass(frozen=True)
@@ -40,16 +44,23 @@ class Sections:
     def size(self) -> plugfolio.Floats:
         """The log of market value."""
         market, cells = self.panel.market, np.s_[self.rows, self.symbols, None]
-        if not has_size(market):
-            raise plugfolio.InputError(
-                f"neutralise needs one of the columns {', '.join(_SIZE_COLUMNS)}, and the market "
-                "has none. Add one to the data, or leave this reducer out."
-            )
         column = next(filter(market.has, _SIZE_COLUMNS))
         value = market.array(column)[cells].astype(float)
         if column != "market_cap":
             value *= market.array("raw_close")[cells]
         return np.log(np.where(value > 0, value, np.nan))
+
+    def groups(self, columns: Sequence[str]) -> plugfolio.Ints:
+        """(dates, symbols): a number for each date and combination of these text columns."""
+        market = self.panel.market
+        codes = [market.array(column)[self.rows, self.symbols] + 1 for column in columns]
+        dates = np.arange(len(self.peers))[:, None]
+        sizes = [len(dates), *(len(market.labels[column]) + 1 for column in columns)]
+        groups = np.ravel_multi_index((dates, *codes), sizes)
+        if len(columns) > 1:
+            # Most combinations never occur.
+            groups = np.unique(groups, return_inverse=True)[1]
+        return groups
 
     def among_peers(self, values: plugfolio.Floats) -> plugfolio.Floats:
         return np.where(self.peers, values, np.nan)
@@ -65,6 +76,10 @@ class Step:
     def feature_lookback(self) -> int:
         return 0
 
+    @property
+    def lookback(self) -> int:
+        return self.feature_lookback
+
     def apply(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
         raise NotImplementedError
 
@@ -78,6 +93,7 @@ class Step:
         return panel.with_features(x, panel.names)
 
 
+@plugfolio.checked
 @dataclass
 class MadClip(Step):
     """Clips to the date's median, plus or minus `width` median absolute deviations (MAD).
@@ -85,15 +101,13 @@ class MadClip(Step):
     A feature whose MAD is zero on a date is left alone.
     """
 
-    width: float = 5.0
-
-    def __post_init__(self) -> None:
-        check_number("width", self.width, 0, above=True)
+    width: Annotated[FiniteFloat, Field(gt=0)] = 5.0
 
     def apply(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
         return np.clip(values, *mad_bounds(sections.among_peers(values), self.width))
 
 
+@plugfolio.checked
 @dataclass
 class Fill(Step):
     """Fills a gap with the last value of the past `limit` bars, or else with the date's median.
@@ -102,10 +116,7 @@ class Fill(Step):
     symbol has yet stays NaN.
     """
 
-    limit: int = 20
-
-    def __post_init__(self) -> None:
-        check_count("limit", self.limit, 0)
+    limit: NonNegativeInt = 20
 
     @property
     def feature_lookback(self) -> int:
@@ -119,25 +130,55 @@ class Fill(Step):
         return np.where(np.isnan(carried), _median(sections.among_peers(carried)), carried)
 
 
+@plugfolio.checked
 @dataclass
 class Neutralise(Step):
-    """Keeps the residual of the date's regression of a feature on the log of market value.
+    """Keeps the residual of the date's regression of a feature on all of `by`.
 
-    Measures of size are left alone: those named in `exempt`, and those that the regression
-    explains in full. A symbol of unknown size counts as of average size.
+    "size" is the log of market value, and any other name a text column, such as "sector", whose
+    groups each get a mean of their own. A symbol of unknown size counts as of its group's average.
+    Where size is in `by`, its measures are left alone: those named in `exempt`, and with
+    `spare_size` those that it explains in full. Without `spare_size`, these become 0.
     """
 
     exempt: Sequence[str] = ("log_market_value", "log_float_value")
+    by: Annotated[Exposures, Field(min_length=1)] = ("size",)
+    spare_size: bool = True
+
+    def reduce(self, panel: plugfolio.Panel) -> plugfolio.Panel:
+        market = panel.market
+        if "size" in self.by and not has_size(market):
+            raise plugfolio.InputError(
+                f"Neutralising by size needs one of the columns {', '.join(_SIZE_COLUMNS)}, and "
+                "the market has none. Add one to the data, or leave size out."
+            )
+        for column in self._text_columns:
+            if column not in market.labels:
+                hint = plugfolio.suggest(column, ["size", *market.labels])
+                hint = 'Add sectors = "sectors.csv" to the study.' if column == "sector" else hint
+                raise plugfolio.InputError(
+                    f'The market has no text column "{column}" to neutralise by. {hint}'
+                )
+        return super().reduce(panel)
 
     def apply(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
+        groups = sections.groups(self._text_columns) if self._text_columns else None
         known = sections.peers & ~np.isnan(values)
+        if "size" not in self.by:
+            return _centred(values, known, groups)
         paired = known & ~np.isnan(sections.size)
-        x, y = np.nan_to_num(_centred(sections.size, paired)), _centred(values, paired)
+        x = np.nan_to_num(_centred(sections.size, paired, groups))
+        y = _centred(values, paired, groups)
         xx, xy, yy = (_mean(product, paired) for product in (x * x, x * y, y * y))
         slope = np.divide(xy, xx, out=np.zeros_like(xy), where=xx > 0)
-        residual = np.where(np.isnan(yy), _centred(values, known), y - slope * x)
-        spared = np.isin(sections.names, self.exempt) | (slope * xy > _SIZE_ITSELF * yy)
-        return np.where(spared, values, residual)
+        residual = np.where(np.isnan(y), _centred(values, known, groups), y - slope * x)
+        is_size = slope * xy > _SIZE_ITSELF * yy
+        residual = np.where(is_size, values if self.spare_size else residual * 0, residual)
+        return np.where(np.isin(sections.names, self.exempt), values, residual)
+
+    @property
+    def _text_columns(self) -> list[str]:
+        return [name for name in self.by if name != "size"]
 
 
 @dataclass
@@ -207,8 +248,20 @@ def _mean(values: plugfolio.Floats, counted: plugfolio.Bools, lost: int = 0) -> 
     )
 
 
-def _centred(values: plugfolio.Floats, counted: plugfolio.Bools) -> plugfolio.Floats:
-    mean = _mean(values, counted)
+def _group_mean(
+    values: plugfolio.Floats, counted: plugfolio.Bools, groups: plugfolio.Ints
+) -> plugfolio.Floats:
+    features = counted.shape[2]
+    keys = groups[..., None] * features + np.arange(features)
+    sums = np.bincount(keys.ravel(), np.where(counted, values, 0).ravel())
+    counts = np.bincount(keys.ravel(), counted.ravel())
+    return (sums / np.where(counts > 0, counts, np.nan))[keys]
+
+
+def _centred(
+    values: plugfolio.Floats, counted: plugfolio.Bools, groups: plugfolio.Ints | None = None
+) -> plugfolio.Floats:
+    mean = _mean(values, counted) if groups is None else _group_mean(values, counted, groups)
     centred = values - mean
     centred[np.abs(centred) <= _FLAT * np.abs(mean)] = 0
     return centred
