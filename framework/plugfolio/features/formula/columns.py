@@ -57,8 +57,8 @@ def reader(market: Market, name: str, as_group: bool) -> Reader:
         if all(column in by_folded for column in columns.split()):
             if function is _vwap_from_amount and not market.true_levels:
                 raise InputError(
-                    "the prices are adjusted for later splits and the amounts are not, so a vwap "
-                    "would foretell them. Use raw prices with an adjustment factor."
+                    "the prices may be adjusted for later splits, which amount over volume would "
+                    'then foretell. If they are as they traded, set adjusted = "none".'
                 )
             return partial(_worked_out, function, [by_folded[c] for c in columns.split()])
     choices = (folded, *_COARSER.get(folded, ())) if as_group else (folded,)

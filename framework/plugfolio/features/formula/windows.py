@@ -5,7 +5,7 @@ A window is shorter until there have been enough bars, and blanks in it are skip
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -151,3 +151,10 @@ def quantile(x: Floats, window: int, share: float = 0.5) -> Floats:
     out = np.empty(x.shape)
     kernels.quantiles(np.fmin(_double(x), np.inf), count(x, window), window, float(share), out)
     return out
+
+
+@cache
+def load_kernels() -> None:
+    """Compile every window now, if this installation has not, so that no later formula waits."""
+    for function in (deviation, rank, quantile, partial(position, lowest)):
+        function(np.ones((1, 2)), 2)

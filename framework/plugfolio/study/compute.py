@@ -1,0 +1,40 @@
+"""`plugfolio.compute`: features as a `Panel`, outside any model."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from plugfolio.data.market import Market
+from plugfolio.errors import InputError
+from plugfolio.features.formula import Formula
+from plugfolio.features.panel import Panel
+from plugfolio.plugins.features import build_features
+from plugfolio.plugins.plugin import Plugin
+from plugfolio.study.experiment import StudyInputs
+from plugfolio.study.settings import study_settings
+from plugfolio.walkforward.features import build_panel
+
+
+def compute(market: Market, features: Any, *, plugins: Any = ()) -> Panel:
+    """The `features` of `market`: one, a list, or `{name: formula}`.
+
+    Each is what a study's `features` takes. One that looks ahead raises LookAheadError.
+    `plugins` are files or folders of plugins, as in a study.
+    """
+    inputs = StudyInputs(study_settings({"data": market, "plugins": plugins}))
+    return build_panel(inputs.market, features_of(features, inputs))[0]
+
+
+def features_of(given: Any, inputs: StudyInputs) -> tuple[Plugin, ...]:
+    """The plugins for what a script gave as its features."""
+    choices: list[Any] = []
+    formulas: dict[str, str | Formula] = {}
+    for choice in given if isinstance(given, list | tuple) else [given]:
+        if isinstance(choice, Mapping) and "use" not in choice:
+            named = {str(name).strip(): formula for name, formula in choice.items()}
+            formulas |= named
+            choices += named
+        else:
+            choices.append(choice)
+    if not choices:
+        raise InputError('No feature was given. Name one, as in "technical", or write a formula.')
+    return build_features(choices, inputs.registry, formulas)
