@@ -23,6 +23,7 @@ from .errors import LookAheadError as LookAheadError
 from .errors import PlugfolioError as PlugfolioError
 from .errors import PluginError as PluginError
 from .errors import suggest as suggest
+from .evaluation.factor_screen import screen_factors as screen_factors
 from .features.formula import Formula as Formula
 from .features.formula import FormulaSet as FormulaSet
 from .features.formula import Operator as Operator
@@ -37,6 +38,7 @@ from .plugins.protocols import UniverseFilter as UniverseFilter
 from .plugins.settings import checked as checked
 from .plugins.traits import Traits as Traits
 from .report.combine import compare as compare
+from .report.factor_analysis import FactorAnalysis as FactorAnalysis
 from .report.page import render_page as render_page
 from .report.result import Result as Result
 from .result.files import write_folder as write_folder
@@ -44,6 +46,8 @@ from .result.spreadsheet import write_csv as write_csv
 from .scripts.backtest import Backtest as Backtest
 from .scripts.backtest import backtest as backtest
 from .study.audit import check_plugin as check_plugin
+from .study.compute import compute as compute
+from .study.factors import factors as factors
 from .study.study import Study as Study
 from .walkforward.signals import Signals as Signals
 

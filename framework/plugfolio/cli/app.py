@@ -13,6 +13,7 @@ from plugfolio.cli.audit import audit
 from plugfolio.cli.compare import compare
 from plugfolio.cli.data import data
 from plugfolio.cli.demo import demo
+from plugfolio.cli.factors import factors
 from plugfolio.cli.fetch import fetch
 from plugfolio.cli.new import new
 from plugfolio.cli.orders import orders
@@ -53,7 +54,20 @@ def _app() -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     )
     app.callback()(_options)
-    for command in (demo, run, sweep, audit, orders, compare, trials, fetch, data, plugins, new):
+    for command in (
+        demo,
+        run,
+        sweep,
+        factors,
+        audit,
+        orders,
+        compare,
+        trials,
+        fetch,
+        data,
+        plugins,
+        new,
+    ):
         app.command()(command)
     for point in entry_points(group="plugfolio.commands"):
         try:
