@@ -1,7 +1,7 @@
 """The factor that turns raw prices into adjusted ones, from whatever a file offers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -27,7 +27,6 @@ _OTHER_READINGS = (
     "prices should be divided by it, or split if it gives each split on the first day of the new "
     'price, as in columns = { split = "<its header>" }.'
 )
-SPLITS_HELD = "The splits are not applied: the prices hold them already."
 _UNAPPLIED = (
     'The column "factor" is not applied, since prices beside it are usually adjusted already. '
     'If these are raw, set columns = { adj_factor = "factor" }.'
@@ -49,6 +48,8 @@ class Listings:
     # What the user or the vendor says that the prices are adjusted for; and what else shows it.
     stated: str | None
     adjusted: str | None
+    # What the checks here find them to be adjusted for.
+    shown: set[str] = field(default_factory=set)
 
     def __getitem__(self, name: str) -> Floats:
         return self.values[name]
@@ -95,6 +96,9 @@ class Listings:
         anchors = np.ones(len(self.symbols))
         anchors[self.columns[first]] = levels[first]
         return np.nan_to_num(levels / anchors[self.columns], nan=1.0, copy=False)
+
+    def earliest(self, at: Ints) -> int:
+        return int(at[self.rows[at].argmin()])
 
     def day(self, at: int) -> str:
         return shown(self.dates[self.rows[at]].to_datetime64())
@@ -225,6 +229,9 @@ def _from_events(bars: Listings) -> Floats:
     elif "pre_close" in bars.values:
         implied = _reference_steps(bars, bars["pre_close"], "pre_close")
         _leave_out_lost_days(bars, implied)
+        # In adjusted prices, the previous close follows on to within rounding.
+        if (np.abs(implied - 1) * close > 2 * _CENT).any():
+            bars.shown.add("none")
         # Many a "previous close" is just that, and knows of no split.
         steps = np.where(np.isnan(implied) | (implied == 1), steps, implied)
     return bars.running(steps)
@@ -239,7 +246,7 @@ def _splits(bars: Listings) -> Floats:
     implied = set(powers[~np.isnan(powers)]) - ({0} if bars.stated == "none" else set())
     if implied <= {1}:
         return ratios
-    first = at[bars.rows[at].argmin()]
+    first = bars.earliest(at)
     if len(implied) > 1 or abs(np.log(ratios[first])) < np.log(_LARGE_SPLIT):
         raise InputError(
             f"{bars.place(first)} has a split on {bars.day(first)}, and the file's large splits do "
@@ -247,7 +254,8 @@ def _splits(bars: Listings) -> Floats:
             'columns = { split_divisor = "<its header>" } if two for one is written 0.5.'
         )
     if implied == {0}:
-        bars.notes.append(SPLITS_HELD)
+        bars.notes.append("The splits are not applied: the prices hold them already.")
+        bars.shown.add("splits")
     return ratios ** implied.pop()  # type: ignore[no-any-return]
 
 
@@ -272,7 +280,10 @@ def _reference_steps(bars: Listings, reference: Floats, role: str) -> Floats:
         steps[bars.dates.normalize().duplicated()[bars.rows]] = np.nan
     rounding = _CENT / last if bars.adjusted == "all" else 0
     steps[np.abs(steps - 1) <= np.maximum(_SMALLEST_DIVIDEND, rounding)] = 1
-    if (steps < 1).sum() > max(3, np.isfinite(steps).sum() / 4):
+    compared = np.isfinite(steps).sum()
+    # A fund's monthly returns may hold a dividend on every row, but never a negative one.
+    daily = role == "pre_close" and (np.abs(steps - 1) > 0).sum() > max(3, compared / 2)
+    if daily or (steps < 1).sum() > max(3, compared / 4):
         kind = "previous close differs from" if role == "pre_close" else "return is not since"
         raise InputError(
             f"{bars.source}: the {kind} the row before on many rows, so it cannot be marking "
@@ -295,7 +306,7 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     steps[at[lost]] = 1
     if lost.any():
         bars.notes.append(
-            f"Rows before {bars.day(at[lost][0])} are missing. Their move is no dividend."
+            f"Rows before {bars.day(bars.earliest(at[lost]))} are missing. Their move is no dividend."
         )
     no_holiday = np.isin(bars.dates[rows].month, _MONTHS_WITHOUT_CHINESE_HOLIDAYS)
     doubtful = ~lost & (rows == bars.rows[at - 1] + 1) & (missing <= _MOST_DAYS_LOST) & no_holiday
@@ -309,7 +320,7 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     if (~lost).any():
         bars.notes.append(
             f"Dividends that follow a holiday or a halt: {(~lost).sum():,}, from "
-            f"{bars.day(at[~lost][0])}. If rows are lost there instead, their move counts as one."
+            f"{bars.day(bars.earliest(at[~lost]))}. If rows are lost there instead, their move counts as one."
         )
 
 

@@ -10,6 +10,7 @@ from plugfolio.arrays import Floats
 from plugfolio.data.aliases import BAR_ROLES, plain
 from plugfolio.data.dates import Stamps, is_full_date, shown
 from plugfolio.data.description import Description
+from plugfolio.data.evidence import SPECIAL_ROLES, still_to_apply, take_evidence
 from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import PRICES
 from plugfolio.data.symbols import COIN, a_share, chinese_code
@@ -20,29 +21,15 @@ from plugfolio.errors import InputError, listed
 
 _POSITIVE = (*PRICES, "adj_close", "adj_factor", "adj_divisor", "pre_close")
 _NUMBERS = (*_POSITIVE, "volume", "amount")
-_OTHER_NUMBERS = ("total_shares", "float_shares", "market_cap", "limit_up", "limit_down")
-_OTHER_NUMBERS += ("turnover", "split", "dividend")  # type: ignore[assignment]
+_SIZES = ("total_shares", "float_shares", "market_cap")
+_OTHER_NUMBERS = (*_SIZES, "limit_up", "limit_down", "turnover", "split", "dividend")
 _FLAGS = ("suspended", "trading", "is_st")
 _TEXT = ("name", "sector", "currency")
 # The level of an adjusted column foretells later splits, so none is kept beside the raw one.
 _ADJUSTED = ("adj_open", "adj_high", "adj_low", "adj_close", "adj_volume")
 _NAMED = ("date", "time", "symbol", *_NUMBERS, *_OTHER_NUMBERS, *_FLAGS, *_TEXT, *_ADJUSTED)
-# No header has these roles unless a vendor or the user says so.
-_SPECIAL = ("total_return", "delisting_return", "change", "split_divisor", "dividend_factor")
-_SPECIAL += ("applied_factor", "traded_close")  # type: ignore[assignment]
-PRICE_ROLES = (*_NAMED, *_SPECIAL, "ticker", "delisting_row")
+PRICE_ROLES = (*_NAMED, *SPECIAL_ROLES, "ticker", "delisting_row")
 RESERVED = {"returns", "traded", "factor", "member", "delisted"} | {f"raw_{x}" for x in PRICES}
-# The evidence of corporate actions that is still to be applied, by what prices are adjusted for.
-_ALWAYS = ("pre_close", "delisting_return")
-_DIVIDENDS = (*_ALWAYS, "adj_close", "total_return", "dividend", "dividend_factor", "adj_factor")
-_EVERYTHING = (*_DIVIDENDS, "file_factor", "adj_divisor", "split", "split_divisor")
-_TO_APPLY = {"all": _ALWAYS, "splits": _DIVIDENDS, "none": _EVERYTHING, None: _EVERYTHING}
-_LOOKALIKES = {
-    "dividend": re.compile(r"div(?!isor|is)(?!.*(yield|yld|ttm|ratio|rate|pay))|.*(分红|派息)"),
-    "split": re.compile(r"(stock|share)?split|.*(送股|转增)"),
-    "open": re.compile(r"(?!.*openint).*(open|开盘)(?!time)"),
-    "volume": re.compile(r".*(volume|成交量)"),
-}
 _CHINESE_HEADERS = re.compile("盘|涨|码|额|简称|手")
 
 
@@ -95,13 +82,10 @@ def read_bars(table: Table) -> PriceRows:
         numbers["suspended"] = np.fmax(1 - numbers.pop("trading"), numbers.get("suspended", np.nan))
     _check_rows(table, numbers, headers, symbols, stamps)
     texts = _add_others(table, numbers, headers)
-    evidence = _evidence(table, numbers)
+    evidence = take_evidence(table, numbers)
     region = _region(table, symbols.names)
     _convert_units(table, numbers, symbols, stamps, region)
-    _settle_adjusted(table, numbers, evidence, stamps, region)
-    wanted = _TO_APPLY[table.description["adjusted"]]
-    _note_unused(table, headers, evidence)
-    evidence = {role: values for role, values in evidence.items() if role in wanted}
+    evidence = still_to_apply(table, numbers, evidence, stamps, region)
     times = Times(table, stamps, symbols)
     parsed = (times, symbols, numbers, texts, evidence, table.roles, region, table.notes)
     return PriceRows(table.places, table.description, *parsed)
@@ -168,7 +152,7 @@ def _add_others(
 ) -> dict[str, Labels]:
     """Optional and unknown columns join `numbers` if they mostly are. Returns the rest as text."""
     known = {role: headers[role] for role in (*_OTHER_NUMBERS, *_TEXT) if role in headers}
-    given = {header: name for name, header in table.renamed.items() if name not in _SPECIAL}
+    given = {header: name for name, header in table.renamed.items() if name not in SPECIAL_ROLES}
     dropped = table.description.vendor.dropped.split()
     for header in table.headers:
         if not (
@@ -177,7 +161,7 @@ def _add_others(
             name = given.get(header, "factor" if plain(header) == "factor" else header)
             taken = name in RESERVED or name in _NAMED or name == "delisting_return"
             known[f"file_{name}" if taken else name] = header
-    texts, special = {}, {table.roles.get(role) for role in _SPECIAL}
+    texts, special = {}, {table.roles.get(role) for role in SPECIAL_ROLES}
     for name, header in known.items():
         if header in special:
             # CRSP gives the reason for a missing return as a letter.
@@ -187,51 +171,6 @@ def _add_others(
         elif not pa.types.is_nested(table.fetch(header).type):
             texts[name] = table.texts(header)
     return texts
-
-
-def _evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
-    """The columns that tell of corporate actions. Restores prices as traded, if it can."""
-    found = {
-        role: numbers.pop(role)
-        for role in ("adj_factor", "adj_close", "adj_divisor")
-        if role in numbers
-    }
-    found |= {role: numbers[role] for role in ("pre_close", "split", "dividend") if role in numbers}
-    found |= {
-        role: table.read_numbers(table.roles[role])[0] for role in _SPECIAL if role in table.roles
-    }
-    if (
-        "file_factor" in numbers
-        and "applied_factor" not in found
-        and not table.description.vendor.kept
-    ):
-        found["file_factor"] = numbers["file_factor"]
-    close = numbers["close"]
-    if "change" in found:
-        found.setdefault("pre_close", (close - found.pop("change")).round(6))
-    if "delisting_row" in table.roles and "total_return" in found:
-        last = table.flags("delisting_row") > 0
-        found["delisting_return"] = np.where(last, found["total_return"], np.nan)
-        numbers["close"] = np.where(last, np.nan, close)
-    if "traded_close" in found or "applied_factor" in found:
-        with np.errstate(divide="ignore", invalid="ignore"):
-            scale = (
-                found.pop("applied_factor")
-                if "applied_factor" in found
-                else close / found.pop("traded_close")
-            )
-        scale = np.where(np.isfinite(scale) & (scale > 0), scale, np.nan)
-        if np.isnan(scale[close > 0]).any():
-            table.notes.append(
-                f"{table.name} lacks a factor on some rows, so its prices stay adjusted."
-            )
-            return found
-        found.setdefault("adj_close", close)
-        numbers |= {name: numbers[name] / scale for name in (*PRICES, "vwap") if name in numbers}
-        numbers |= {name: numbers[name] * scale for name in ("volume",) if name in numbers}
-        if "traded_close" in table.roles:
-            table.description.settle("adjusted", "none", "restored from the close as traded")
-    return found
 
 
 def _region(table: Table, symbols: list[str]) -> str:
@@ -264,66 +203,3 @@ def _convert_units(
     elif table.description.vendor.coin_volume_in_currency and "volume" in numbers:
         coins = np.array([bool(COIN.fullmatch(name.upper())) for name in symbols.names])
         numbers["volume"] = numbers["volume"] / np.where(coins[symbols.codes], close, 1)
-
-
-def _settle_adjusted(
-    table: Table,
-    numbers: dict[str, Floats],
-    evidence: dict[str, Floats],
-    stamps: Stamps,
-    region: str,
-) -> None:
-    """Find out what the prices are adjusted for. It stays open if nothing tells."""
-    described, vendor = table.description, table.description.vendor
-    if vendor.adjusted_by and (header := table.spelt(vendor.adjusted_by.column)):
-        names = table.labels(header).names
-        stated = {vendor.adjusted_by.values.get(name) for name in names} - {None}
-        described.settle("adjusted", min(stated, default=None), f'from "{header}"')
-    # Chinese vendors adjust prices and leave volume and amount as they were.
-    least, most = first_day_bounds(numbers, stamps) if region == "cn" else (np.nan, np.nan)
-    if (least > 1 or most < 1) and ("pre_close" in evidence or not evidence):
-        described.settle("adjusted", "all", "amount over volume is no price of that day")
-    elif region == "cn" and "adj_factor" in evidence and "pre_close" not in evidence:
-        _refuse_factor_held(table, numbers)
-    described.settle("adjusted", vendor.adjusted, "the vendor's convention")
-    if least <= 1 <= most:
-        described.settle("adjusted", "none", "amount over volume is a price of that day")
-    if "adj_close" not in evidence and (
-        found := evidence.keys() & {"adj_factor", "adj_divisor", "split"}
-    ):
-        described.settle("adjusted", "none", f"it has {listed(sorted(found))} beside them")
-
-
-def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
-    if table.description["adjusted"] or not numbers.keys() >= {"volume", "amount"}:
-        return
-    least, most = bounds(numbers)
-    if ((least > 1) | (most < 1)).sum() > len(least) / 4:
-        raise InputError(
-            f"{table.source} has a factor, but amount over volume is often no price of its day, as "
-            'if the prices held the factor already. Set adjusted = "all" if they do, or "none".'
-        )
-
-
-def _note_unused(table: Table, headers: dict[str, str], evidence: dict[str, Floats]) -> None:
-    complete = evidence.keys() & {"adj_close", "total_return"}
-    for role, pattern in _LOOKALIKES.items():
-        if role in ("dividend", "split") and complete:
-            continue
-        if role not in headers:
-            free = [name for name in table.headers if name not in table.roles.values()]
-            alike = [name for name in free if pattern.match(plain(name))]
-        elif role in evidence and role not in _TO_APPLY[table.description["adjusted"]]:
-            alike = [headers[role]]
-        else:
-            continue
-        held = role in ("dividend", "split") and table.description["adjusted"] == "all"
-        for header in alike[:1]:
-            remedy = f'If it is the {role}, set columns = {{ {role} = "{header}" }}.'
-            table.notes.append(
-                f'"{header}" is not applied: the prices hold it already.'
-                if held or role in headers
-                else f'"{header}" is kept only as an extra column. {remedy}'
-            )
-    if encoding := table.description.unsure_encoding:
-        table.notes.append(f"Text is read as {encoding}. Set encoding if names look garbled.")

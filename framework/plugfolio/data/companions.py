@@ -69,7 +69,7 @@ def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
         pairs |= set(zip(rows, find_symbols(names, market)[codes], strict=True))
     marks = changes_in(market, "delisted")
     # A delisting return in the prices has settled its symbol already.
-    settled, reuses = {column for _, column, _ in marks}, set()
+    settled, reused = {column for _, column, _ in marks}, set()
     for row, column in sorted(pairs):
         if row < len(market) and column >= 0 and column not in settled:
             marks.append((row, column, True))
@@ -77,24 +77,16 @@ def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
             later = later[np.isfinite(market.cells("raw_close", later, column))]
             if len(later) and later[0] - row >= _BARS_BEFORE_REUSE:
                 marks.append((later[0], column, False))
-                reuses.add((later[0], column))
-    stored = {"delisted": _column(market, marks, False)}
-    if reuses:
-        stored["factor"] = _without_jumps(market, sorted(reuses))
-    return market.with_columns(stored)
-
-
-def _without_jumps(market: Market, reuses: list[tuple[int, int]]) -> Column:
-    """The factor, rescaled so that a ticker's new company starts at the old one's last close."""
-    changes = pd.DataFrame(changes_in(market, "factor", 1.0), columns=["row", "column", "factor"])
-    scales = np.ones(len(market.symbols))
-    for row, column in reuses:
-        first = market.window(row, row + 1, [column])
-        scale = np.nan_to_num(1 / (1 + first.array("returns")[0, 0]), nan=1.0)
-        changes.loc[len(changes)] = row, column, first.array("factor")[0, 0] * scales[column]
-        changes.loc[(changes["column"] == column) & (changes["row"] >= row), "factor"] *= scale
-        scales[column] *= scale
-    return _column(market, list(changes.itertuples(index=False)), 1.0)
+                reused.add(market.symbols[column])
+    notes = market.notes
+    if reused:
+        notes += (
+            f"Prices start again after a delisting for {listed(sorted(reused))}. Each can be traded "
+            "again, but features mix the two companies unless the later has a symbol of its own.",
+        )
+    rows, columns, values = np.array(marks, int).reshape(-1, 3).T
+    delisted = stepped(market.shape, rows, columns, values > 0, False, market.packed)
+    return market.with_columns({"delisted": delisted}, notes=notes)
 
 
 def changes_in(market: Market, name: str, blank: Any = False) -> list[tuple[int, int, Any]]:
@@ -107,11 +99,6 @@ def changes_in(market: Market, name: str, blank: Any = False) -> list[tuple[int,
         changes += zip(at + rows.start, columns, values[at, columns], strict=True)
         last = values[-1:]
     return changes
-
-
-def _column(market: Market, changes: Sequence[tuple[Any, ...]], blank: Any) -> Column:
-    rows, columns, values = np.array(changes, float).reshape(-1, 3).T
-    return stepped(market.shape, rows, columns, values.astype(type(blank)), blank, market.packed)
 
 
 def with_sectors(market: Market, tables: Sequence[Table]) -> Market:
@@ -134,7 +121,7 @@ def with_sectors(market: Market, tables: Sequence[Table]) -> Market:
     return market.with_columns(
         {"sector": sectors},
         labels={**market.labels, "sector": tuple(labels)},
-        notes=market.notes if dated else (*market.notes, undated),
+        notes=(*market.notes, *tables[0].notes) + (() if dated else (undated,)),
     )
 
 

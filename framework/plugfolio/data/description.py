@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from plugfolio.data.vendors import Vendor, Vendors
 
 SET_BY_USER = "your setting"
+BY_VENDOR = "the vendor's convention"
 DETECTED = "detected"
 _NO_VENDOR = Vendor()
 
@@ -46,12 +47,17 @@ class Description:
             self.facts.setdefault(key, Fact(value, basis))
         return self[key]
 
+    def stated(self, key: str) -> Any:
+        """The value of `key` if the user or the vendor gives it, and else None."""
+        value, basis = self.facts.get(key, (None, ""))
+        return value if basis in (SET_BY_USER, BY_VENDOR) else None
+
     def recognise(self, headers: list[str], file_name: str = "") -> None:
         """Take on the conventions of the vendor that wrote these headers, if one did."""
         found = self.vendors.recognise(tuple(headers), file_name)
         self.settle("vendor", found, "from the file's name" if file_name else "from the headers")
         for key in ("date_format", "timezone", "currency"):
-            self.settle(key, getattr(self.vendor, key), "the vendor's convention")
+            self.settle(key, getattr(self.vendor, key), BY_VENDOR)
 
     def copy(self) -> "Description":
         return Description(self.vendors, dict(self.facts), self.likely)

@@ -22,7 +22,7 @@ class Grid:
     """
 
     def __init__(self, parts: Sequence[PriceRows], source: str, notes: list[str]) -> None:
-        self._parts = parts
+        self._parts, self.source, self.notes = parts, source, notes
         self.symbols, self.columns_by_part = _symbols(parts)
         if not self.symbols:
             raise InputError(f"{source} has no row with a price. Check the export.")

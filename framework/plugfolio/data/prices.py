@@ -1,24 +1,24 @@
 """Puts the rows of every file on one calendar, as a `Market`."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools, Floats, Ints
-from plugfolio.data.adjustment import SPLITS_HELD, Listings, find_factor
+from plugfolio.data.adjustment import Listings, find_factor
 from plugfolio.data.bars import PriceRows
-from plugfolio.data.description import SET_BY_USER
 from plugfolio.data.grid import Grid
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.market import PRICES, Market
-from plugfolio.data.packed import Cells, stepped
+from plugfolio.data.packed import Cells, Column, stepped
 from plugfolio.data.symbols import COIN
 from plugfolio.errors import InputError
 
 _ZERO_IS_BLANK = (*PRICES, "pre_close", "limit_up", "limit_down")
+_CORE = ("close", "volume", "amount", "suspended")
 _MOST_NOTES = 8
 # What a total loss leaves of a price, which has to stay positive.
 _ALL_BUT_NOTHING = 1e-9
@@ -35,68 +35,65 @@ def assemble(parts: Sequence[PriceRows], source: str) -> Market:
     grid = Grid(parts, source, notes)
     names = list(dict.fromkeys(name for part in parts for name in part.numbers))
     texts = list(dict.fromkeys(name for part in parts for name in part.texts if name not in names))
-    regions = {part.region for part in parts} - {""}
-    core = {
-        name: grid.numbers(name)
-        for name in ("close", "volume", "amount", "suspended")
-        if name in names
-    }
-    core["close"] = np.where(core["close"] > 0, core["close"], np.nan)
-    priced = core["close"] > 0
-    evidence = {
-        name: grid.numbers(name, evidence=True)
-        for name in {key: 0 for part in parts for key in part.evidence}
-    }
-    adjusted = _agreed([part.description["adjusted"] for part in parts])
-    said = (SET_BY_USER, "the vendor's convention", 'from "adjustflag"')
-    stated = adjusted if adjusted and parts[0].description.facts["adjusted"].basis in said else None
-    about = (grid.dates, grid.symbols, source, notes, regions == {"cn"}, stated, adjusted)
-    bars = Listings(grid.rows, grid.columns, core | evidence, *about).only(priced)
-    factor = find_factor(bars)
+    core = {name: grid.numbers(name) for name in _CORE if name in names}
+    kinds = dict.fromkeys(kind for part in parts for kind in part.evidence)
+    evidence = {kind: grid.numbers(kind, evidence=True) for kind in kinds}
     last = _LastBars(grid, core["close"], evidence.get("delisting_return"))
     cells = Cells(grid.shape, *last.places(grid))
     refuse_over("values", cells.size * len(names + texts), source)
-    changed = np.zeros(0, int) if factor is None else np.flatnonzero(bars.steps(factor) != 1)
-    levels = np.zeros(0) if factor is None else factor[changed]
-    stored = {
-        "factor": stepped(
-            grid.shape, bars.rows[changed], bars.columns[changed], levels, 1.0, cells.packed
-        ),
-        "traded": cells.column(last.joined(priced & ~_halted(grid, core), True), False),
-        "member": stepped(grid.shape, [], [], np.zeros(0, bool), True, cells.packed),
-        **last.stored(grid, cells.packed),
-    }
-    del bars, evidence, factor
-    core.pop("suspended", None)
-    for name in (name for name in names if name != "suspended"):
+    stored = last.stored(grid, cells.packed)
+    stored["factor"], true_levels = _factor(parts, grid, core | evidence, cells.packed)
+    stored["traded"] = cells.column(last.joined(_traded(grid, core), True), False)
+    stored["member"] = stepped(grid.shape, [], [], np.zeros(0, bool), True, cells.packed)
+    del evidence
+    for name in names:
         values = core.pop(name) if name in core else grid.numbers(name)
         if name in _ZERO_IS_BLANK and (values <= 0).any():
             values = np.where(values > 0, values, np.nan)
-        if np.isnan(values).all():
+        if name == "suspended" or np.isnan(values).all():
             continue
         if name == "is_st":
             stored[name] = cells.column(last.joined(values > 0, False), False)
+        elif name in PRICES:
+            stored[f"raw_{name}"] = cells.column(last.joined(values, last.prices), np.nan)
         else:
-            values = last.joined(values, last.prices if name in PRICES else np.nan)
-            stored[f"raw_{name}" if name in PRICES else name] = cells.column(values, np.nan)
-    labels, pairs = {}, {}
+            stored[name] = cells.column(last.joined(values, np.nan), np.nan)
+    labels, pairs, ticker = {}, {}, parts[0].roles.get("ticker", "")
     for name in texts:
         codes, labels[name] = grid.texts(name)
         stored[name] = cells.column(last.joined(codes, -1), -1)
-        if name in ("currency", parts[0].roles.get("ticker"), "ticker"):
-            pairs[name == "currency"] = _pairs(grid, codes, labels[name])
-    all_coins = all(COIN.fullmatch(symbol.upper()) for symbol in grid.symbols)
+        if name in ("currency", ticker):
+            pairs[name] = _pairs(grid, codes, labels[name])
     return Market(grid.dates, tuple(grid.symbols), {}).with_columns(
         stored,
         labels=labels,
         fundamentals=tuple(name for name in names if name in stored and _VALUATION.fullmatch(name)),
         notes=tuple(dict.fromkeys(notes)),
-        true_levels=all_coins or (adjusted == "none" and SPLITS_HELD not in notes),
-        region=_agreed(list(regions)) or "",
-        currencies=_currencies(parts, grid, pairs.get(True), source),
-        tickers=_tickers(pairs.get(False)),
+        true_levels=true_levels or all(COIN.fullmatch(symbol.upper()) for symbol in grid.symbols),
+        region=_agreed(part.region for part in parts if part.region) or "",
+        currencies=_currencies(parts, grid, pairs.get("currency")),
+        tickers=_tickers(pairs.get(ticker)),
         utc_offsets=grid.utc_offsets,
     )
+
+
+def _factor(
+    parts: Sequence[PriceRows], grid: Grid, values: dict[str, Floats], packed: bool
+) -> tuple[Column, bool]:
+    """The adjustment factor, and whether the prices are as they traded."""
+    bars = Listings(
+        *(grid.rows, grid.columns, values, grid.dates, grid.symbols, grid.source, grid.notes),
+        chinese=all(part.region == "cn" for part in parts),
+        stated=_agreed(part.description.stated("adjusted") for part in parts),
+        adjusted=_agreed(part.description["adjusted"] for part in parts),
+    ).only(values["close"] > 0)
+    factor = find_factor(bars)
+    at = np.zeros(0, int) if factor is None else np.flatnonzero(bars.steps(factor) != 1)
+    levels = np.zeros(0) if factor is None else factor[at]
+    column = stepped(grid.shape, bars.rows[at], bars.columns[at], levels, 1.0, packed)
+    said = {part.description["adjusted"] for part in parts}
+    # Files that say nothing count as adjusted, unless their previous closes show otherwise.
+    return column, bars.shown | (said - {None} if bars.shown else said) == {"none"}
 
 
 class _LastBars:
@@ -134,18 +131,19 @@ class _LastBars:
         return stored
 
 
-def _agreed(values: Sequence[str | None]) -> str | None:
-    return values[0] if len(set(values)) == 1 else None
+def _agreed(values: Iterable[str | None]) -> str | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None
 
 
-def _halted(grid: Grid, core: Mapping[str, Floats]) -> Bools:
+def _traded(grid: Grid, core: Mapping[str, Floats]) -> Bools:
     halted = core["suspended"] > 0 if "suspended" in core else np.zeros(len(grid.rows), bool)
     if "volume" in core and len(empty := np.flatnonzero(core["volume"] == 0)):
         # Zero volume is a halt only once a symbol has shown that it has volume data at all.
         earlier = np.append(-1, np.flatnonzero(core["volume"] > 0))
         earlier = earlier[earlier.searchsorted(empty) - 1]
         halted[empty] |= (earlier >= 0) & (grid.columns[earlier] == grid.columns[empty])
-    return halted
+    return (core["close"] > 0) & ~halted
 
 
 def _pairs(grid: Grid, codes: Ints, labels: Sequence[str]) -> pd.Series:
@@ -167,9 +165,7 @@ def _tickers(pairs: pd.Series | None) -> dict[str, str]:
     return dict(zip(alone, alone.index, strict=True))
 
 
-def _currencies(
-    parts: Sequence[PriceRows], grid: Grid, pairs: pd.Series | None, source: str
-) -> dict[str, str]:
+def _currencies(parts: Sequence[PriceRows], grid: Grid, pairs: pd.Series | None) -> dict[str, str]:
     stated = {
         grid.symbols[column]: part.description["currency"]
         for part, columns in zip(parts, grid.columns_by_part, strict=True)
@@ -182,7 +178,7 @@ def _currencies(
     if pairs.index.has_duplicates:
         symbol = pairs.index[pairs.index.duplicated()][0]
         raise InputError(
-            f"{source}: {symbol} is priced in more than one currency ({', '.join(pairs[symbol])}), "
+            f"{grid.source}: {symbol} is priced in more than one currency ({', '.join(pairs[symbol])}), "
             'which would count as a return. Convert the prices, and set currency = "USD".'
         )
     return {**dict(zip(pairs.index, pairs, strict=True)), **stated}

@@ -219,6 +219,9 @@ class Table:
                     f"{self.fault((labels.codes == code).argmax(), header, cause)} If it is spelt "
                     f'right, set encoding = "{encoding}". If not, name the true encoding.'
                 )
+            if sample := next((name for name in labels.names if not name.isascii()), None):
+                note = f'{self.name} is read as {encoding}. Set encoding if "{sample}" is garbled.'
+                self.notes.append(note)
 
     def refuse_unknown_dates(self, role: str) -> None:
         """Stop at a column of dates with no known role, since ignoring it could look ahead."""

@@ -7,6 +7,7 @@ import numpy as np
 from plugfolio.arrays import Floats
 from plugfolio.data.aliases import stated_unit
 from plugfolio.data.dates import Stamps
+from plugfolio.data.description import BY_VENDOR, SET_BY_USER
 from plugfolio.data.table import Table
 
 # The units that volume and amount are found in.
@@ -26,12 +27,12 @@ def find_units(
     Only the first day of trading is consulted, so that later rows cannot change earlier ones.
     """
     given, usual = table.description["units"] or {}, table.description.vendor.units
-    units = {role: (unit, "the vendor's convention") for role, unit in usual.items()}
+    units = {role: (unit, BY_VENDOR) for role, unit in usual.items()}
     stated = {
         role: (unit, "from the headers")
         for role in ("volume", "amount", "total_shares", "float_shares", "market_cap")
         if (unit := stated_unit(table.roles.get(role, "")))
-    } | {role: (unit, "your setting") for role, unit in given.items()}
+    } | {role: (unit, SET_BY_USER) for role, unit in given.items()}
     lots, money = (stated.get(role, (None,))[0] for role in ("volume", "amount"))
     least, most = first_day_bounds(columns, stamps)
     fitting = [

@@ -1,10 +1,10 @@
 """The `fundamental` features."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,7 +12,8 @@ import pandas as pd
 import plugfolio
 
 from .accounts import RECIPES, SPELLINGS
-from .formulas import Formula, Formulas
+
+_Recipe = Callable[[], plugfolio.Floats]
 
 _FAMILIES = {
     "value": """earnings_yield recurring_earnings_yield book_yield sales_yield cash_flow_yield
@@ -33,8 +34,11 @@ class Fundamental:
     """Value, quality, growth, leverage and size, as far as the market's columns give them.
 
     A fundamental column that none of these is made from is passed through under its own name.
-    Each value is as published by that date; NaN before the first report.
+    Each value is as published by that date; NaN before the first report. Nothing is worked out from
+    the price unless the market's levels are true, since a restated price foretells splits.
     """
+
+    cacheable: ClassVar[bool] = True
 
     def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
         books = _Books(market)
@@ -50,11 +54,33 @@ class Fundamental:
                 "The fundamental feature needs accounting figures or share counts, and the market "
                 'has none. Add fundamentals = ["fundamentals.csv"] to the study.'
             )
-        return Formulas(formulas)
+        return _LazyFeatures(formulas)
+
+
+class _LazyFeatures(Mapping[str, plugfolio.Floats]):
+    """Computes each feature when it is read. A division by zero gives NaN, never infinity."""
+
+    def __init__(self, recipes: Mapping[str, _Recipe]) -> None:
+        self._recipes = recipes
+
+    def __getitem__(self, name: str) -> plugfolio.Floats:
+        with np.errstate(all="ignore"):
+            values = self._recipes[name]().astype(np.float32, copy=False)
+        infinite = np.isinf(values)
+        return np.where(infinite, np.nan, values) if infinite.any() else values
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._recipes
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._recipes)
+
+    def __len__(self) -> int:
+        return len(self._recipes)
 
 
 class _Figure(NamedTuple):
-    formula: Formula
+    formula: _Recipe
     columns: frozenset[str]
 
 
@@ -65,6 +91,8 @@ class _Books:
         self._market = market
         numeric = [column for column in market.columns if column not in market.labels]
         self._columns = {_folded(column): column for column in reversed(numeric)}
+        if not market.true_levels:
+            del self._columns["rawclose"]
 
     def find(self, name: str) -> _Figure | None:
         for spelling in (*SPELLINGS.get(name, "").split(), _folded(name)):

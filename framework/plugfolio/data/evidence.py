@@ -1,0 +1,131 @@
+"""Finds the columns that tell of corporate actions, and whether the prices hold those already."""
+
+import re
+from collections.abc import Collection
+
+import numpy as np
+
+from plugfolio.arrays import Floats
+from plugfolio.data.aliases import plain
+from plugfolio.data.dates import Stamps
+from plugfolio.data.description import BY_VENDOR
+from plugfolio.data.market import PRICES
+from plugfolio.data.table import Table
+from plugfolio.data.units import bounds, first_day_bounds
+from plugfolio.errors import InputError, listed
+
+_RETURNS = ("total_return", "delisting_return", "change")
+# No header has these roles unless a vendor or the user says so.
+SPECIAL_ROLES = (*_RETURNS, "split_divisor", "dividend_factor", "applied_factor", "traded_close")
+_RUNNING = ("adj_factor", "adj_close", "adj_divisor")
+# What is still to be applied, by what the prices are adjusted for. A previous close is adjusted
+# along with the close, so it can always be asked.
+_ALWAYS = ("pre_close", "delisting_return")
+_DIVIDENDS = (*_ALWAYS, "adj_close", "total_return", "dividend", "dividend_factor", "adj_factor")
+_EVERYTHING = (*_DIVIDENDS, "change", "file_factor", "adj_divisor", "split", "split_divisor")
+_TO_APPLY = {"all": _ALWAYS, "splits": _DIVIDENDS, "none": _EVERYTHING, None: _EVERYTHING}
+_LOOKALIKES = {
+    "dividend": re.compile(r"(cash|ex)?div(?!is)(?!.*(yield|yld|ttm|rat|pay))|.*(分红|派息)"),
+    "split": re.compile(r"(stock|share)?split|.*(送股|转增)"),
+    "open": re.compile(r"(?!.*open(int|time)|timeopen).*(open|开盘)"),
+    "volume": re.compile(r".*(volume|成交量)"),
+}
+
+
+def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
+    """Those columns by role. Running factors leave `numbers`, since their level foretells splits."""
+    found = {role: numbers.pop(role) for role in _RUNNING if role in numbers}
+    for role in numbers.keys() & {"pre_close", "split", "dividend"}:
+        found[role] = numbers[role]
+    for role in table.roles.keys() & SPECIAL_ROLES:
+        found[role] = table.read_numbers(table.roles[role])[0]
+    close = numbers["close"]
+    if "delisting_row" in table.roles and "total_return" in found:
+        last = table.flags("delisting_row") > 0
+        found["delisting_return"] = np.where(last, found["total_return"], np.nan)
+        numbers["close"] = np.where(last, np.nan, close)
+    if "applied_factor" in found:
+        numbers.pop("file_factor", None)
+        _restore(table, numbers, found, found["applied_factor"])
+    elif "traded_close" in found:
+        scale = close / np.where(found["traded_close"] > 0, found["traded_close"], np.nan)
+        if _restore(table, numbers, found, scale):
+            table.description.settle("adjusted", "none", "restored from the close as traded")
+    elif "file_factor" in numbers and "factor" not in table.description.vendor.kept.split():
+        found["file_factor"] = numbers["file_factor"]
+    return found
+
+
+def still_to_apply(
+    table: Table, numbers: dict[str, Floats], found: dict[str, Floats], stamps: Stamps, region: str
+) -> dict[str, Floats]:
+    """Settle what the prices are adjusted for, if anything tells, and keep the rest of `found`."""
+    described, vendor = table.description, table.description.vendor
+    if vendor.adjusted_by and (header := table.spelt(vendor.adjusted_by.column)):
+        stated = set(map(vendor.adjusted_by.values.get, table.labels(header).names))
+        described.settle("adjusted", min(filter(None, stated), default=None), BY_VENDOR)
+    # Chinese vendors adjust prices and leave volume and amount as they were.
+    least, most = first_day_bounds(numbers, stamps) if region == "cn" else (np.nan, np.nan)
+    factors = found.keys() - {"pre_close", "change"}
+    if (least > 1 or most < 1) and ("pre_close" in found or not factors):
+        described.settle("adjusted", "all", "amount over volume is no price of that day")
+    elif region == "cn" and "adj_factor" in found and "pre_close" not in found:
+        _refuse_factor_held(table, numbers)
+    described.settle("adjusted", vendor.adjusted, BY_VENDOR)
+    # Without a factor this proves nothing: adjusted prices pass it since their last dividend.
+    if factors and least <= 1 <= most:
+        described.settle("adjusted", "none", "amount over volume is a price of that day")
+    if "adj_close" not in found and (raw := factors & {"adj_factor", "adj_divisor", "split"}):
+        described.settle("adjusted", "none", f"it has {listed(sorted(raw))} beside the prices")
+    kept = {role: found[role] for role in _TO_APPLY[described["adjusted"]] if role in found}
+    if "change" in kept:
+        kept.setdefault("pre_close", (numbers["close"] - kept.pop("change")).round(6))
+    _note_unused(table, kept)
+    return kept
+
+
+def _restore(
+    table: Table, numbers: dict[str, Floats], found: dict[str, Floats], scale: Floats
+) -> bool:
+    """Bring back prices and volumes as traded, from prices that were multiplied by `scale`."""
+    if not (scale > 0)[numbers["close"] > 0].all():
+        table.notes.append(
+            f"{table.name} lacks a factor on some rows, so its prices stay adjusted."
+        )
+        return False
+    scale = np.where(scale > 0, scale, np.nan)
+    found.setdefault("adj_close", numbers["close"])
+    for name in numbers.keys() & {*PRICES, "vwap", "volume"}:
+        numbers[name] = numbers[name] * scale if name == "volume" else numbers[name] / scale
+    return True
+
+
+def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
+    if table.description["adjusted"] or not numbers.keys() >= {"volume", "amount"}:
+        return
+    least, most = bounds(numbers)
+    if ((least > 1) | (most < 1)).sum() > len(least) / 4:
+        raise InputError(
+            f"{table.source} has a factor, but amount over volume is often no price of its day, as "
+            'if the prices held the factor already. Set adjusted = "all" if they do, or "none".'
+        )
+
+
+def _note_unused(table: Table, applied: Collection[str]) -> None:
+    """Name each column that looks like a dividend, split, open or volume and plays no part."""
+    complete = any(role in applied for role in ("adj_close", "adj_factor", "total_return"))
+    for role, pattern in _LOOKALIKES.items():
+        is_action = role in ("dividend", "split")
+        if (complete or role in applied) if is_action else role in table.roles:
+            continue
+        free = [name for name in table.headers if name not in table.roles.values()]
+        alike = (name for name in free if pattern.match(plain(name)))
+        if not (header := table.roles.get(role) or next(alike, None)):
+            continue
+        if is_action and role not in _TO_APPLY[table.description["adjusted"]]:
+            table.notes.append(f'"{header}" is not applied: the prices hold it already.')
+        elif role not in table.roles:
+            table.notes.append(
+                f'"{header}" is kept only as an extra column. If it is the {role}, set '
+                f'columns = {{ {role} = "{header}" }}.'
+            )
