@@ -1,16 +1,17 @@
 """The `liquidity` filter: the exclusions of Zhao, Qin, Liu and Zhou (2023), judged day by day."""
 
 from dataclasses import dataclass
+from typing import Annotated, ClassVar
 
 import numpy as np
+from pydantic import Field, FiniteFloat, PositiveInt
 
 import plugfolio
 
-from .settings import check_count, check_number
-
-_LONGEST_DAYS = 36_500
+_Share = Annotated[float, Field(ge=0, le=1)]
 
 
+@plugfolio.checked
 @dataclass
 class Liquidity:
     """Drops a symbol on each day that it is ST, newly listed, halted or thin.
@@ -26,22 +27,25 @@ class Liquidity:
     """
 
     keep_st: bool = False
-    listed_days: int = 90
-    window: int = 20
-    min_traded: float = 0.75
-    min_amount: float = 0.0
-    thinnest: float = 0.1
+    listed_days: Annotated[int, Field(ge=0, le=36_500)] = 90
+    window: PositiveInt = 20
+    min_traded: _Share = 0.75
+    min_amount: Annotated[FiniteFloat, Field(ge=0)] = 0.0
+    thinnest: _Share = 0.1
 
-    def __post_init__(self) -> None:
-        check_count("listed_days", self.listed_days, 0, _LONGEST_DAYS)
-        check_count("window", self.window, 1)
-        check_number("min_traded", self.min_traded, 0, 1)
-        check_number("min_amount", self.min_amount, 0)
-        check_number("thinnest", self.thinnest, 0, 1)
+    cacheable: ClassVar[bool] = True
+
+    def first_row(self, market: plugfolio.Market, row: int) -> int:
+        """The earliest bar that the mask from `row` on is made from."""
+        dates = market.dates.values
+        old = dates.searchsorted(dates[row] - np.timedelta64(self.listed_days, "D"), "right") - 1
+        return max(min(int(old), row - self.window), 0)
 
     def mask(self, market: plugfolio.Market) -> plugfolio.Bools:
         """True, in shape (dates, symbols), where a symbol may be traded on that close."""
         listed = np.logical_or.accumulate(np.isfinite(market.array("raw_close")), axis=0)
+        if market.close_before is not None:
+            listed |= np.isfinite(market.close_before)
         first = listed.argmax(axis=0)
         dates = market.dates.values
         old = (first == 0) | (

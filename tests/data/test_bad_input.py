@@ -149,3 +149,38 @@ def test_a_stray_word_in_an_extra_column_is_blank_and_noted(write):
     market = plugfolio.load(write("date,close,beta\n20200113,1,1\n20200114,1,x\n20200115,1,3\n"))
     assert values(market, "beta") == [1, None, 3]
     assert 'line 3, column "beta"' in market.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("role", "name", "encoding"),
+    [
+        ("symbol", "Münchener Rück", "cp1252"),
+        ("symbol", "トヨタ", "shift_jis"),
+        ("name", "Münchener Rück", "cp1252"),
+        ("name", "Роснефть1", "cp1251"),
+    ],
+)
+def test_a_name_is_never_garbled_in_silence(write, role, name, encoding):
+    path = write(f"date,{role},open,high,close\n2020-01-13,{name},1,1,1\n", encoding=encoding)
+    try:
+        assert "Set encoding" in plugfolio.load(path).notes[0] and role != "symbol"
+    except plugfolio.InputError as refusal:
+        assert "line 2" in str(refusal) and "encoding =" in str(refusal)
+    market = plugfolio.load(path, encoding=encoding)
+    assert name in (*market.symbols, *market.labels.get("name", ()))
+
+
+def test_a_setting_outranks_what_the_numbers_suggest(write):
+    path = write("date;close;beta\n2020-01-13;1.234;0.5\n")
+    assert values(plugfolio.load(path), "close") == [1.234]
+    assert values(plugfolio.load(path, decimal=","), "close") == [1234]
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [{"close": [[1, 2, 3], [4, 5, 6]]}, {"dates": ["2020-01-03", "2020-01-02", "2020-01-01"]}],
+)
+def test_arrays_in_the_wrong_shape_or_order_are_refused(fault):
+    given = {"dates": pd.date_range("2020-01-01", periods=3), "close": [[1, 2]] * 3} | fault
+    with pytest.raises(plugfolio.InputError, match=r"shape|order"):
+        plugfolio.Market.from_arrays(symbols=["A", "B"], **given)

@@ -4,6 +4,7 @@ import pytest
 
 import plugfolio
 from plugfolio.data.load import load_signals, read_holdings
+from plugfolio.data.settings import ReadSettings
 from plugfolio.data.symbols import locate
 from tests.data.markets import flat_market, values
 
@@ -248,3 +249,60 @@ def test_the_real_index_has_its_members_every_day(real_data):
     for day in market.dates[::50].strftime("%Y-%m-%d"):
         inside = (spells["start_date"].fillna("") <= day) & (day < spells["end_date"].fillna("9"))
         assert set(member.columns[member.loc[day]]) == set(spells["symbol"][inside])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "symbol,start,end\nA,2020-01-01,2020-01-14\nB,2020-01-15,2020-01-16\nB,2020-01-17,2020-01-17\n",
+        "symbol,start,end\nA,2020-01-01,2020-01-15\nB,2020-01-15,2020-01-16\nB,2020-01-17,\n",
+        'date,add,remove\n2020-01-15,"B,Z",A\n',
+    ],
+)
+def test_inclusive_and_abutting_spells_leave_no_empty_day(write, text):
+    assert days(plugfolio.load(WEEK, membership=write(text)), "member") == [
+        "11000",
+        "00111",
+        "00000",
+    ]
+
+
+def test_a_members_weight_holds_until_the_next_list(write):
+    path = write("con_code,trade_date,weight\nA,20200110,60\nB,20200110,40\nA,20200116,100\n")
+    market = plugfolio.load(WEEK, membership=path)
+    assert values(market, "weight", "A") == [60, 60, 60, 100, 100]
+    assert values(market, "weight", "B") == [40, 40, 40, None, None]
+
+
+def test_a_class_share_is_found_without_its_dot_unless_that_is_a_symbol_too():
+    assert locate(["BRKB", "BFB"], ["BRK-B", "BF.B", "BFB"]).tolist() == [0, 2]
+
+
+def test_a_report_dated_on_its_periods_last_day_waits(write):
+    path = write(
+        "ticker,datekey,reportperiod,eps\nA,2020-03-31,2020-03-31,1\nB,2020-04-20,2020-03-31,2\n"
+    )
+    market = plugfolio.load(YEAR, fundamentals=path)
+    assert (changes(market, "eps"), changes(market, "eps", "B")) == ({"07-30": 1}, {"04-20": 2})
+
+
+def test_settings_reach_signals_and_holdings(write):
+    settings = ReadSettings(data=None, date_format="%d/%m/%Y", decimal=",", encoding="shift_jis")
+    market = flat_market(["トヨタ"], "2020-02-03", "2020-02-04")
+    scores = write("date;symbol;score\n04/02/2020;トヨタ;1,500\n", "s.csv", "shift_jis")
+    held = write("symbol;shares\nトヨタ;1.500\n", "h.csv", "shift_jis")
+    assert load_signals(scores, market, settings)[1, 0] == 1.5
+    assert read_holdings(held, market, settings).shares == {"トヨタ": 1500}
+
+
+def test_a_companion_may_be_saved_otherwise_than_the_prices(write):
+    prices = write("日付;コード;終値\n2020-01-13;A;1,500\n", encoding="shift_jis")
+    reports = write("date,symbol,sector,roe\n2020-01-13,A,銀行,0.25\n", "reports.csv")
+    keys = {"encoding": "shift_jis", "decimal": ",", "separator": ";"}
+    market = plugfolio.load(prices, sectors=reports, fundamentals=reports, **keys)
+    assert [values(market, name)[0] for name in ("close", "sector", "roe")] == [1.5, "銀行", 0.25]
+    sectors = write("symbol,sector\nA,Банки\n", "sectors.csv", "cp1251")
+    market = plugfolio.load(
+        prices, sectors=sectors, files={"sec*.csv": {"encoding": "cp1251"}}, **keys
+    )
+    assert values(market, "sector") == ["Банки"]

@@ -446,3 +446,20 @@ def test_accents_at_the_start_of_a_header_are_kept(write, encoding):
     market = plugfolio.load(write("größe,date,close\n5,2020-01-13,10\n", encoding=encoding))
 
     assert market.has("größe")
+
+
+def test_a_mappings_keys_are_its_symbols_as_written_and_keep_their_order():
+    frame = pd.DataFrame({"date": JANUARY, "close": 1.0})
+    market = plugfolio.load({"ES_front": frame, "ES_back": frame})
+    assert (market.symbols, market.given_order) == (
+        ("ES_back", "ES_front"),
+        ("ES_front", "ES_back"),
+    )
+
+
+def test_a_bond_of_the_same_name_is_another_symbol(write):
+    path = write(
+        "SYMBOL, SERIES, DATE1, PREV_CLOSE, CLOSE_PRICE\nA, EQ, 30-Aug-2019, 4, 4.5\n"
+        "A, N1, 30-Aug-2019, 900, 902\n"
+    )
+    assert plugfolio.load(path).frame("close").to_dict("list") == {"A": [4.5], "A-N1": [902]}

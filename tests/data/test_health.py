@@ -1,3 +1,5 @@
+import tomllib
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -148,3 +150,53 @@ def test_the_command_takes_the_options_that_its_messages_name(write):
     path = write("day;Kurs\n01/02/2020;1.234\n")
     result = run(path, "--columns", "close=Kurs", "--date-format", "%d/%m/%Y", "--decimal", ",")
     assert "2020-02-01 to 2020-02-01" in result.output
+
+
+def test_a_price_in_the_wrong_unit_is_found_but_a_wild_day_is_not():
+    findings = check(damaged(scaled(50, 0.01, ["open", "low"])))
+    assert findings.iloc[:, :3].to_numpy().tolist() == [["stray price", "SIM0003", CLEAN.dates[50]]]
+    assert check(damaged(scaled(50, 0.7, ["open", "low"]))).empty
+
+
+def test_halts_do_not_bury_the_findings():
+    market = plugfolio.simulate(60, 300, events=True)
+    everyone = (check(market, everything=True)["kind"] == "gap").sum()
+    gaps = check(market).query("kind == 'gap'")
+    assert everyone > 30 and len(gaps) == 11
+    assert gaps["detail"].iloc[-1].startswith(f"{everyone - 10} more symbols")
+
+
+@pytest.mark.parametrize(("first_covered", "kinds"), [(4, 1), (0, 0)])
+def test_fundamentals_of_survivors_alone_are_a_finding(first_covered, kinds):
+    closes = CLEAN.frame("close")
+    closes.iloc[100:, :4] = np.nan
+    reports = pd.DataFrame(
+        {"date": "2015-01-06", "symbol": CLEAN.symbols[first_covered:], "roe": 1}
+    )
+    assert (
+        check(plugfolio.load(closes, fundamentals=reports))["kind"] == "survivorship"
+    ).sum() == kinds
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Datum;Schlusskurs;Stück\n02.01.20;1.210,50;1.800\n13.01.20;1.220,25;900\n", "cp1252"),
+        (
+            "ts_code,trade_date,close,pre_close,vol,amount\n600015.SH,20200113,10,10,5,5\n600015.SH,20200114,9,9,5,4.5\n",
+            "utf-8-sig",
+        ),
+        ("date,A,B\n2020-01-13,1.5,2\n", "utf-16"),
+        ("date,close,split\n2020-01-13,10,1\n2020-01-14,5,0.5\n", "utf-8"),
+        ("date,close,split\n2020-01-13,10,1\n2020-01-14,10,2\n", "utf-8"),
+        ("2020-01-13,10,12,9,11,500\n", "utf-8"),
+    ],
+)
+def test_the_printed_description_can_be_pasted_into_a_study(write, text, encoding):
+    path = write(text, encoding=encoding)
+    printed = [
+        line for line in run(path).output.splitlines() if "[files." in line or "  # " in line
+    ]
+    settings = tomllib.loads("\n".join(printed))
+    assert settings["files"]["prices.csv"].keys() >= {"encoding", "separator"}
+    assert plugfolio.load(path, **settings).fingerprint == plugfolio.load(path).fingerprint

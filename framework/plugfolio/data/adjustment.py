@@ -65,7 +65,7 @@ class Listings:
         values = {name: column[kept] for name, column in self.values.items()}
         return replace(self, rows=self.rows[kept], columns=self.columns[kept], values=values)
 
-    def before(self, values: Floats) -> Floats:
+    def before(self, values: Floats | Ints) -> Floats:
         """The value on the symbol's previous row; NaN on its first."""
         shifted = np.empty(len(values))
         shifted[1:] = values[:-1]
@@ -126,7 +126,7 @@ def find_factor(bars: Listings) -> Floats | None:
 
 def _from_factor(bars: Listings) -> Floats | None:
     steps = bars.steps(bars["adj_factor"])
-    held = _held_already(bars, steps) if bars.chinese and "pre_close" in bars.values else []
+    held = _held_already(bars, steps)
     steps, given = steps.copy(), steps
     steps[held] = 1
     _check_running(bars, bars["adj_factor"], steps)
@@ -146,6 +146,8 @@ def _from_factor(bars: Listings) -> Floats | None:
 
 def _held_already(bars: Listings, steps: Floats) -> Ints:
     """The factor's steps that the exchange's reference price shows to be in the prices."""
+    if not (bars.chinese and "pre_close" in bars.values):
+        return np.zeros(0, int)
     at = np.flatnonzero(steps != 1)
     last, size = bars["close"][at - 1], np.abs(np.log(steps[at]))
     held = (np.abs(last - bars["pre_close"][at]) < _CENT) & (size * last > 2 * _CENT)
@@ -193,7 +195,7 @@ def _last_place(bars: Listings, prices: Floats) -> Floats:
     for decimals in range(2, 7):
         scaled = prices * 10**decimals
         places[np.abs(scaled - scaled.round()) > scaled * 1e-7] = decimals + 1
-    return (0.1 ** np.arange(8))[np.maximum.accumulate(base + places) - base]  # type: ignore[no-any-return]
+    return (0.1 ** np.arange(8))[np.maximum.accumulate(base + places) - base]
 
 
 def _from_unnamed_factor(bars: Listings) -> Floats | None:
@@ -256,7 +258,7 @@ def _splits(bars: Listings) -> Floats:
     if implied == {0}:
         bars.notes.append("The splits are not applied: the prices hold them already.")
         bars.shown.add("splits")
-    return ratios ** implied.pop()  # type: ignore[no-any-return]
+    return ratios ** implied.pop()
 
 
 def _dividends(bars: Listings) -> Floats:
@@ -305,9 +307,8 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     lost = (steps[at] < 1) | ((stepping > 1) & (2 * stepping > priced))
     steps[at[lost]] = 1
     if lost.any():
-        bars.notes.append(
-            f"Rows before {bars.day(bars.earliest(at[lost]))} are missing. Their move is no dividend."
-        )
+        day = bars.day(bars.earliest(at[lost]))
+        bars.notes.append(f"Rows before {day} are missing. Their move is no dividend.")
     no_holiday = np.isin(bars.dates[rows].month, _MONTHS_WITHOUT_CHINESE_HOLIDAYS)
     doubtful = ~lost & (rows == bars.rows[at - 1] + 1) & (missing <= _MOST_DAYS_LOST) & no_holiday
     if doubtful.any() and bars.chinese and bars.stated != "none":
@@ -320,7 +321,8 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     if (~lost).any():
         bars.notes.append(
             f"Dividends that follow a holiday or a halt: {(~lost).sum():,}, from "
-            f"{bars.day(bars.earliest(at[~lost]))}. If rows are lost there instead, their move counts as one."
+            f"{bars.day(bars.earliest(at[~lost]))}. If rows are lost there instead, their move "
+            "counts as one."
         )
 
 
@@ -356,8 +358,8 @@ def _check_running(bars: Listings, levels: Floats, steps: Floats) -> None:
     if len(paid) and not ((steps > 1) & (steps < _LARGE_STEP)).any() and (steps[paid] == 1).all():
         cause = f"has a dividend on {bars.day(paid[0])} that its factor or adjusted close lacks."
         remedy = (
-            "If that covers splits only, rename it to leave it unused: columns = { vendor_factor = "
-            '"<its header>" }, with a split column; or rename the dividend, if the prices hold it.'
+            'If a factor covers splits only, set columns = { split_factor = "<its header>" }. If '
+            'the prices hold the dividends, set columns = { vendor_dividend = "<its header>" }.'
         )
         if (steps != 1).any():
             raise InputError(f"{bars.place(paid[0])} {cause} {remedy}")

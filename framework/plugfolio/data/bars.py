@@ -15,9 +15,9 @@ from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import PRICES
 from plugfolio.data.symbols import COIN, a_share, chinese_code
 from plugfolio.data.table import Labels, Places, Table, is_text
-from plugfolio.data.units import bounds, find_units, first_day_bounds, is_amount
+from plugfolio.data.units import find_units, is_amount
 from plugfolio.data.zones import Times
-from plugfolio.errors import InputError, listed
+from plugfolio.errors import InputError
 
 _POSITIVE = (*PRICES, "adj_close", "adj_factor", "adj_divisor", "pre_close")
 _NUMBERS = (*_POSITIVE, "volume", "amount")

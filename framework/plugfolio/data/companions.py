@@ -11,7 +11,7 @@ from plugfolio.data.aliases import meanings
 from plugfolio.data.dates import Stamps, shown
 from plugfolio.data.layout import UNNAMED
 from plugfolio.data.market import Market
-from plugfolio.data.packed import Column, row_blocks, stepped
+from plugfolio.data.packed import row_blocks, stepped
 from plugfolio.data.symbols import locate
 from plugfolio.data.table import Table
 from plugfolio.errors import InputError, listed
@@ -81,8 +81,8 @@ def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
     notes = market.notes
     if reused:
         notes += (
-            f"Prices start again after a delisting for {listed(sorted(reused))}. Each can be traded "
-            "again, but features mix the two companies unless the later has a symbol of its own.",
+            f"Prices start again after a delisting for {listed(sorted(reused))}. Each can be "
+            "traded again, but features mix the two companies unless the later has its own symbol.",
         )
     rows, columns, values = np.array(marks, int).reshape(-1, 3).T
     delisted = stepped(market.shape, rows, columns, values > 0, False, market.packed)

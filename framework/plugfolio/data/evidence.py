@@ -16,7 +16,8 @@ from plugfolio.errors import InputError, listed
 
 _RETURNS = ("total_return", "delisting_return", "change")
 # No header has these roles unless a vendor or the user says so.
-SPECIAL_ROLES = (*_RETURNS, "split_divisor", "dividend_factor", "applied_factor", "traded_close")
+_FACTORS = ("split_divisor", "split_factor", "dividend_factor", "applied_factor")
+SPECIAL_ROLES = (*_RETURNS, *_FACTORS, "traded_close")
 _RUNNING = ("adj_factor", "adj_close", "adj_divisor")
 # What is still to be applied, by what the prices are adjusted for. A previous close is adjusted
 # along with the close, so it can always be asked.
@@ -33,12 +34,15 @@ _LOOKALIKES = {
 
 
 def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
-    """Those columns by role. Running factors leave `numbers`, since their level foretells splits."""
+    """Those columns by role. Running factors leave `numbers`: their level foretells splits."""
     found = {role: numbers.pop(role) for role in _RUNNING if role in numbers}
     for role in numbers.keys() & {"pre_close", "split", "dividend"}:
         found[role] = numbers[role]
     for role in table.roles.keys() & SPECIAL_ROLES:
         found[role] = table.read_numbers(table.roles[role])[0]
+    if "split_factor" in found:
+        running = found.pop("split_factor")
+        found["adj_divisor"] = 1 / np.where(running > 0, running, np.nan)
     close = numbers["close"]
     if "delisting_row" in table.roles and "total_return" in found:
         last = table.flags("delisting_row") > 0

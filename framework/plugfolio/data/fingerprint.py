@@ -37,8 +37,10 @@ def row_digests(
         block = np.arange(first, min(first + step, rows))[:, None]
         state = np.tile(keys, (len(block), 1))
         for name, array in sorted(stored.items()):
-            packed = isinstance(array, Packed)
-            values = array.at(block, slice(None)) if packed else array[first : first + step]
+            if isinstance(array, Packed):
+                values = array.at(block, slice(None))
+            else:
+                values = array[first : first + step]
             state ^= label_keys[name][values] if name in labels else _bits(values)
             state *= keys
             state ^= state >> _SHIFT

@@ -66,7 +66,7 @@ class Grid:
             return np.add.reduceat(np.nan_to_num(values), self._firsts)
         if (differs := most - least > 1e-9 * np.abs(most)).any():
             self._refuse_repeat(name, values, int(differs.argmax()))
-        return most  # type: ignore[no-any-return]
+        return most
 
     def texts(self, name: str) -> tuple[Ints, tuple[str, ...]]:
         """Codes and labels, numbered by first use so that later rows cannot renumber them."""

@@ -208,7 +208,7 @@ class Market:
         symbols = self.symbols if columns is None else tuple(self.symbols[at] for at in columns)
         stored = {name: _part(array, first, stop, chosen) for name, array in self.stored.items()}
         # A snapshot, since a fold on another thread may be deriving a column.
-        derived = {} if self.packed else self._derived.copy()
+        derived: dict[str, Any] = {} if self.packed else self._derived.copy()
         derived = {name: _part(array, first, stop, chosen) for name, array in derived.items()}
         if (stop - first) * len(symbols) <= PACK_ABOVE:
             stored = {name: np.asarray(array) for name, array in stored.items()}

@@ -131,7 +131,7 @@ def _joins(table: Table, rows: pd.DataFrame) -> np.ndarray | None:
     if (unknown := ~joins & ~leaves & (rows["symbol"] != "").to_numpy()).any():
         cause = 'is neither "add" nor "remove"'
         raise InputError(table.fault(unknown.argmax(), table.roles["action"], cause))
-    return joins  # type: ignore[no-any-return]
+    return joins
 
 
 def _from_log(log: pd.DataFrame) -> pd.DataFrame:

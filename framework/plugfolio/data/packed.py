@@ -42,7 +42,7 @@ class Packed:
     def at(self, rows: Any, columns: Any) -> NDArray[Any]:
         """The cells at `rows` and `columns`, which broadcast against each other."""
         cells = np.clip(rows, self.first[columns], self.last[columns])
-        return self.values[cells + self.origin[columns]]  # type: ignore[no-any-return]
+        return self.values[cells + self.origin[columns]]
 
     def part(self, first: int, stop: int, columns: slice | Ints) -> Packed:
         """Those rows and columns, still packed."""

@@ -10,6 +10,7 @@ import pandas as pd
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.adjustment import Listings, find_factor
 from plugfolio.data.bars import PriceRows
+from plugfolio.data.description import Fact
 from plugfolio.data.grid import Grid
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.market import PRICES, Market
@@ -91,9 +92,12 @@ def _factor(
     at = np.zeros(0, int) if factor is None else np.flatnonzero(bars.steps(factor) != 1)
     levels = np.zeros(0) if factor is None else factor[at]
     column = stepped(grid.shape, bars.rows[at], bars.columns[at], levels, 1.0, packed)
-    said = {part.description["adjusted"] for part in parts}
-    # Files that say nothing count as adjusted, unless their previous closes show otherwise.
-    return column, bars.shown | (said - {None} if bars.shown else said) == {"none"}
+    for described in (part.description for part in parts):
+        if "splits" in bars.shown:
+            described.facts["adjusted"] = Fact("splits", "the close does not move on its splits")
+        elif "none" in bars.shown:
+            described.settle("adjusted", "none", "the previous close steps on dividends")
+    return column, all(part.description["adjusted"] == "none" for part in parts)
 
 
 class _LastBars:
@@ -178,7 +182,7 @@ def _currencies(parts: Sequence[PriceRows], grid: Grid, pairs: pd.Series | None)
     if pairs.index.has_duplicates:
         symbol = pairs.index[pairs.index.duplicated()][0]
         raise InputError(
-            f"{grid.source}: {symbol} is priced in more than one currency ({', '.join(pairs[symbol])}), "
+            f"{grid.source}: {symbol} changes currency ({', '.join(pairs[symbol])}), "
             'which would count as a return. Convert the prices, and set currency = "USD".'
         )
     return {**dict(zip(pairs.index, pairs, strict=True)), **stated}

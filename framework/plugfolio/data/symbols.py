@@ -60,7 +60,7 @@ def a_share(symbol: str) -> str | None:
 def currency_and_zone(symbol: str) -> list[str]:
     """Those of the exchange that `symbol` names, as in VOD.L, or two blanks."""
     _, dot, suffix = symbol.upper().rpartition(".")
-    return _BY_SUFFIX.get(chinese_code(symbol)[1] or (dot and suffix), ["", ""])  # type: ignore[no-any-return]
+    return _BY_SUFFIX.get(chinese_code(symbol)[1] or (dot and suffix), ["", ""])
 
 
 def chinese_code(symbol: str) -> tuple[str, str]:

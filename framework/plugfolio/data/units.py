@@ -42,13 +42,13 @@ def find_units(
         and lots in (None, pair[0])
         and money in (None, pair[1])
     ]
-    found = None
+    found: tuple[float, ...] = ()
     if (1, 1) in fitting or (not chinese and least < _LOOSELY and most > 1 / _LOOSELY):
         found = (1, 1)
     elif "volume" not in usual:
         # Adjusted prices blur the ratio, though seldom fiftyfold.
         found = next(iter(fitting), (100 if chinese and least * (money or 1) > 50 else 1, 1))
-    for role, unit in zip(("volume", "amount"), found or (), strict=False):
+    for role, unit in zip(("volume", "amount"), found, strict=False):
         units[role] = (unit, "amount over volume is a price of that day")
     return {
         role: unit for role, unit in (units | stated).items() if role in columns and unit[0] != 1
@@ -60,7 +60,7 @@ def first_day_bounds(columns: Mapping[str, Floats], stamps: Stamps) -> tuple[flo
     if not {"volume", "amount", "close"} <= columns.keys():
         return np.nan, np.nan
     traded = (columns["volume"] > 0) & (columns["close"] > 0)
-    rows = np.flatnonzero(traded & (stamps == stamps[traded].min())) if traded.any() else []
+    rows = np.flatnonzero(traded & (stamps == stamps.min(where=traded, initial=stamps.max())))
     least, most = bounds({name: values[rows] for name, values in columns.items()})
     return (float(np.median(least)), float(np.median(most))) if len(least) else (np.nan, np.nan)
 

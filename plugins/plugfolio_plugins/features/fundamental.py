@@ -40,6 +40,10 @@ class Fundamental:
 
     cacheable: ClassVar[bool] = True
 
+    def first_row(self, market: plugfolio.Market, row: int) -> int:
+        """The earliest bar that the features from `row` on are made from."""
+        return max(int(_year_before(market.dates)[row]), 0)
+
     def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
         books = _Books(market)
         names = " ".join(_FAMILIES.values()).split()
@@ -112,10 +116,14 @@ class _Books:
 
     def _growth(self, values: plugfolio.Floats) -> plugfolio.Floats:
         """The change on what was known a year before, as a share of that figure's size."""
-        dates = self._market.dates
-        rows = dates.searchsorted(dates - pd.DateOffset(years=1), side="right") - 1
+        rows = _year_before(self._market.dates)
         before = np.where(rows[:, None] < 0, np.nan, values[rows])
         return (values - before) / np.abs(before)
+
+
+def _year_before(dates: pd.DatetimeIndex) -> plugfolio.Ints:
+    """For each date, the last row that is at least a year older, or -1."""
+    return dates.searchsorted(dates - pd.DateOffset(years=1), side="right") - 1
 
 
 def _folded(name: str) -> str:

@@ -1,0 +1,184 @@
+"""Dividends, splits and delistings count exactly once, and a day's move decides nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import plugfolio
+from plugfolio.data.instruments import instruments
+from tests.data.markets import values
+from tests.data.test_prices import bars
+
+
+def gain(rows, symbol=None, **keys):
+    closes = [close for close in values(plugfolio.load(rows, **keys), "close", symbol) if close]
+    return pytest.approx(closes[-1] / closes[0] - 1, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"close": [50, 48], "dividend": [0, 2]}, 0),
+        ({"close": [50, 48], "Dividends": [0, 2]}, -0.04),
+        ({"close": [50, 48, 48], "dividend": [2, 2, 2]}, -0.04),
+        ({"close": [100, 108 / 1.05], "split": [1, 1.05]}, 0.08),
+        ({"close": [100, 100 / 1.05 / 1.05], "split": [1, 1.05]}, 1 / 1.05 - 1),
+        ({"close": [100, 73], "split": [1, 2]}, 0.46),
+        ({"close": [100, 50], "prev_close": [100, 100], "split": [1, 2]}, 0),
+        ({"close": [100, 49], "pre_close": [100, 49], "split": [1, 2], "dividend": [0, 1]}, 0),
+        ({"close": [100, 50, 50 / 1.05], "split": [1, 0.5, 1 / 1.05]}, 0),
+        ({"close": [100, 100, 99], "split": [1, 2, 1.05], "dividend": [0, 0, 1]}, 0),
+    ],
+)
+def test_each_action_counts_once(columns, expected):
+    assert gain(bars(**columns)) == expected
+
+
+@pytest.mark.parametrize(("adjusted", "expected"), [("none", 1), ("splits", 0), ("all", -0.02)])
+def test_the_user_says_what_the_prices_hold(adjusted, expected):
+    rows = bars(close=[100, 100, 98], split=[1, 2, 1], dividend=[0, 0, 2])
+    assert gain(rows, adjusted=adjusted) == expected
+    assert plugfolio.load(rows, adjusted=adjusted).true_levels == (adjusted == "none")
+
+
+@pytest.mark.parametrize(
+    ("columns", "remedy"),
+    [
+        ({"close": [100, 50, 50], "split": [1, 2, 2]}, 'adjusted = "splits"'),
+        ({"close": [100, 100, 100], "split": [1, 1.05, 2]}, 'adjusted = "splits"'),
+        ({"close": [100, 100], "adj_factor": [1, 2]}, 'adjusted = "all"'),
+        ({"close": [120, 110, 110], "adj_factor": [1, 11 / 12, 1]}, "or split if"),
+        (
+            {"close": [100, 50, 49], "adj_factor": [1, 2, 2], "dividend": [0, 0, 1]},
+            "split_factor =",
+        ),
+        (
+            {
+                "close": [9, 9],
+                "adj_factor": [1, 1.1],
+                "volume": 1,
+                "amount": [9.9, 9],
+                "low": 9,
+                "high": 9,
+                "code": "600015.SH",
+            },
+            'adjusted = "all"',
+        ),
+        ({"close": [10, 11], "currency": ["USD", "EUR"]}, "changes currency"),
+    ],
+)
+def test_evidence_that_conflicts_is_refused_with_the_line_to_add(columns, remedy):
+    with pytest.raises(plugfolio.InputError, match=remedy):
+        plugfolio.load(bars(**columns))
+
+
+def test_a_factor_of_splits_alone_is_joined_with_the_dividends():
+    rows = bars(close=[100, 50, 49], adj_factor=[0.5, 1, 1], dividend=[0, 0, 1])
+    assert gain(rows, columns={"split_factor": "adj_factor"}) == 0
+
+
+def test_a_column_that_looks_useful_and_is_not_used_is_named():
+    notes = plugfolio.load(
+        bars(close=[1, 2], div_paid=0, the_open=1, div_yield=2, open_interest=3)
+    ).notes
+    assert [note.split()[0] for note in notes] == ['"div_paid"', '"the_open"']
+
+
+def after_a_gap(month, references, code="60000{}.SH"):
+    """Closes of 10 on a Monday and a Wednesday, the second with each of these reference prices."""
+    monday = pd.Timestamp(2021, month, 1) + pd.offsets.Week(weekday=0)
+    days = [monday, monday + pd.Timedelta(days=2)]
+    return [
+        pd.DataFrame(
+            {"date": days, "symbol": code.format(at), "close": 10, "pre_close": [10, price]}
+        )
+        for at, price in enumerate(references)
+    ]
+
+
+def test_a_day_lost_from_the_whole_file_is_no_dividend_but_one_stocks_after_a_holiday_is():
+    assert gain(after_a_gap(6, [9.5, 9.6, 10])) == 0
+    assert gain(after_a_gap(6, [10.5])) == 0
+    assert gain(after_a_gap(6, [9.5, 10, 10])) == 10 / 9.5 - 1
+
+
+def test_one_stocks_missing_trading_day_is_asked_about():
+    with pytest.raises(plugfolio.InputError, match=r'missing from the file.*adjusted = "none"'):
+        plugfolio.load(after_a_gap(8, [9.5]))
+    assert gain(after_a_gap(8, [9.5]), adjusted="none") == 10 / 9.5 - 1
+
+
+@pytest.mark.parametrize(
+    "gone",
+    [
+        {"PRC": [10, -10], "DLRET": ["", "-0.3"]},
+        {"PRC": [10, 10, None], "DLRET": ["", "", "-0.3"], "RET": ["C", "0", "B"]},
+        {"DlyPrc": [10, 10, 0], "DlyRet": [0, 0, -0.3], "DlyDelFlg": ["N", "N", "Y"]},
+    ],
+)
+def test_a_delisting_return_is_one_more_bar(gone):
+    date, close = ("date", "PRC") if "PRC" in gone else ("DlyCalDt", "DlyPrc")
+    rows = pd.concat([bars(**gone, PERMNO=1), bars(**{close: [5] * 4}, PERMNO=2)])
+    market = plugfolio.load(rows.rename(columns={"date": date}))
+    assert values(market, "close") == pytest.approx([10, 10, 7, None])
+    assert values(market, "delisted") == [False, False, True, True]
+    assert not market.array("delisted")[:, 1].any()
+
+
+def test_crsps_repeated_rows_for_two_payments_are_one_bar():
+    rows = bars(PRC=[10, 9], RET=[0, 0], DIVAMT=[0, 0.4], DISTCD=[0, 1232], PERMNO=1)
+    assert gain(pd.concat([rows, rows[1:].assign(DIVAMT=0.6, DISTCD=1272)])) == 0
+
+
+def test_a_permanent_id_outranks_a_ticker_which_still_finds_it():
+    rows = bars(PRC=[10, 10, 16, 16, 3], PERMNO=[1, 1, 2, 2, 3], TICKER=[*["ABC"] * 4, "XYZ"])
+    sectors = pd.DataFrame({"ticker": ["XYZ"], "sector": "Oil"})
+    assert plugfolio.load(rows).symbols == ("1", "2", "3")
+    assert plugfolio.load(rows, symbols="XYZ", sectors=sectors).frame("sector").to_dict("list") == {
+        "3": ["Oil"]
+    }
+    assert plugfolio.load(rows, columns={"symbol": "TICKER"}).symbols == ("ABC", "XYZ")
+
+
+@pytest.mark.parametrize(("gap", "last"), [(6, False), (0, True)])
+def test_a_ticker_that_is_used_again_is_listed_again_but_one_that_trades_on_is_not(gap, last):
+    rows = bars(A=[10, 10, *[np.nan] * gap, 16, 16], B=1)
+    market = plugfolio.load(rows, delistings=pd.DataFrame({"symbol": ["A"], "date": "2020-01-08"}))
+    assert values(market, "delisted")[1:3] + values(market, "delisted")[-1:] == [False, True, last]
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"symbol": "sh600015"}, ("cn-stock", "600015.SH", "CNY")),
+        ({"股票代码": "000660"}, ("cn-stock", "000660.SZ", "CNY")),
+        ({"symbol": "000660", "close": 12.34}, ("cn-stock", "000660.SZ", "CNY")),
+        ({"symbol": "000660"}, ("unsure", "000660", "")),
+        ({"symbol": "000660", "currency": "KRW"}, ("", "000660", "KRW")),
+        ({"symbol": "005930"}, ("", "005930", "")),
+        ({"symbol": "510300.SS"}, ("cn-fund", "510300.SH", "CNY")),
+        ({"symbol": "500325"}, ("", "500325", "")),
+        ({"symbol": "900901.SH"}, ("cn-b-share", "900901.SH", "USD")),
+        ({"symbol": "000300.SH"}, ("cn-index", "000300.SH", "CNY")),
+        ({"symbol": "ETH/USDT"}, ("coin", "ETH/USDT", "USD")),
+        ({"symbol": "EUR/USD"}, ("", "EUR/USD", "")),
+        ({"symbol": "VOD.L"}, ("", "VOD.L", "GBP")),
+        ({"symbol": "L"}, ("", "L", "")),
+    ],
+)
+def test_an_instrument_needs_more_evidence_than_six_digits(columns, expected):
+    rows = pd.DataFrame({"date": ["2020-01-13"], "close": 70_000, **columns})
+    assert instruments(plugfolio.load(rows)) == [expected]
+
+
+def test_yahoo_gives_a_coins_volume_in_dollars():
+    rows = pd.DataFrame(
+        {
+            "Date": "2020-01-13",
+            "Ticker": ["AAPL", "BTC-USD"],
+            "Close": 50,
+            "Adj Close": 50,
+            "Volume": 100,
+        }
+    )
+    assert plugfolio.load(rows).array("volume").tolist() == [[100, 2]]
