@@ -45,6 +45,9 @@ def made_up(names=("ridge", "arima"), bars=300, *, held=5, freq="B", cash=1e4, s
         "random": noise(every(name=names, draw=range(200)), "arr", "sharpe"),
         "ladder": noise(every(name=names, step=["forecast", "delay", "rules", "costs"]), "arr"),
         "health": every(kind=["gap"], symbol=symbols).assign(date=dates[0], detail="+3 bars"),
+        "next_orders": every(name=rows, symbol=symbols).assign(
+            weight=1 / held, held=100.0, shares=-100.0, price=10.25
+        ),
         "symbols": pd.DataFrame(
             {"symbol": symbols, "name": "平安银行", "sector": "银行 | <b>IT</b>"}
         ),

@@ -12,7 +12,7 @@ from plugfolio.result.formats import counted, fine_percent, signed_percent
 
 _SYMBOLS_DRAWN = 4
 # Over more bars than this, a forecast cannot be told from its outcome by eye.
-_BARS_DRAWN = 120
+_BARS_DRAWN = 60
 _OUTCOME = Pen("outcome", INK, "solid")
 _NO_CHANGE = Pen("no change", "#8a929e", "dot")
 
@@ -76,7 +76,7 @@ def outcome(view: ResultView, name: str, symbol: str, most_bars: int | None = No
     if most_bars and len(rows) > most_bars:
         rows = rows.iloc[-most_bars:]
         note += f" The last {most_bars} are drawn."
-    pens = {"outcome": _OUTCOME, "no_change": _NO_CHANGE, "forecast": view.pens[name]}
+    pens = {"outcome": _OUTCOME, "forecast": view.pens[name], "no_change": _NO_CHANGE}
     curves = {pen: rows[column] for column, pen in pens.items()}
     return figures.lines(view.called(symbol), note, curves, ",.5~r", half=not alone)
 

@@ -31,6 +31,8 @@ def positions(view: ResultView, name: str) -> list[str]:
 def prices(view: ResultView, name: str, symbol: str, most_bars: int = _MOST_BARS) -> Chart:
     bars, orders = view.table("prices", name), view.table("orders", name)
     bars = bars[bars["symbol"] == symbol].set_index("date").dropna(axis=1, how="all")
+    # A line of closes takes a third of the room that candles do.
+    most_bars *= 1 if "open" in bars else 3
     title = f"{view.called(symbol)}: its price, and the fills of {name}"
     return price_chart(title, bars, orders[orders["symbol"] == symbol], most_bars=most_bars)
 
@@ -45,7 +47,7 @@ def _sources(view: ResultView) -> Table:
     )
     table = tables.by_model(view, "Market, size and selection", note, rows)
     if rows and all(pd.isna(row["size"]) for row in rows.values()):
-        table.footnotes = ["Size needs a `market_cap` or `total_shares` column in the prices."]
+        table.footnotes = ["Size needs a market_cap or total_shares column in the prices."]
     return table
 
 
