@@ -26,10 +26,11 @@ SETTLED = """new Promise(done => {
 
 
 class Tab:
-    """Every action waits until the charts are drawn again."""
+    """Every action waits until the charts are drawn again, and checks that nothing was logged."""
 
     def settle(self):
         self.ask(SETTLED)
+        assert self.complaints == []
 
     def place(self, element, across=0.5):
         """A point on the screen in what the script `element` gives."""

@@ -303,11 +303,9 @@ function addLegend(chart, button) {
     drawAll([chart]);
   };
   if (!touch) {
-    button.addEventListener("mouseenter", () => pick(true));
-    button.addEventListener("mouseleave", () => pick(false));
+    for (const event of ["mouseenter", "focus"]) button.addEventListener(event, () => pick(true));
+    for (const event of ["mouseleave", "blur"]) button.addEventListener(event, () => pick(false));
   }
-  button.addEventListener("focus", () => button.matches(":focus-visible") && pick(true));
-  button.addEventListener("blur", () => pick(false));
   button.addEventListener("click", () => {
     // A finger cannot point, so its first tap picks the line out and its second hides it.
     if (touch && picked.get(chart) !== button.value && !hidden.has(button.value)) return pick(true);
