@@ -57,7 +57,7 @@ class Evaluator:
             # It is traded again, and may depend on more than its settings.
             return self._entry(entry, is_model)
         inputs = [identity((_code(entry.strategy), entry.params)), entry.backtest.equity.to_numpy()]
-        inputs += [entry.forecasts, entry.horizons, entry.refit, entry.per_symbol]
+        inputs += [entry.forecasts, entry.horizons, entry.refit]
         if signals := entry.signals:
             traded = slice(self.start, None)
             inputs += [signals.unit, signals.horizon, signals.scores[traded], signals.eligible]
@@ -140,7 +140,7 @@ class Evaluator:
 
     def _forecasts(self, entry: ComparisonRow, signals: Signals) -> Measures:
         found = score_forecasts(self.market, signals, self.start, self.account.fill)
-        if signals.unit == "return" and (entry.per_symbol or len(self.market.symbols) == 1):
+        if signals.unit == "return":
             table = outcomes(self.market, signals, entry.backtest, self.account.fill)
             found |= Measures(tables={"outcomes": table})
         if entry.refit:

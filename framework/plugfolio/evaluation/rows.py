@@ -22,4 +22,3 @@ class ComparisonRow:
     horizons: tuple[int, ...] = ()
     # Bars between fits, if it learns.
     refit: int | None = None
-    per_symbol: bool = False

@@ -102,7 +102,6 @@ def _row(run: ModelRun) -> ComparisonRow:
         plan.forecasts,
         horizons=tuple(sorted({model.training.horizons[0] for model in models})),
         refit=plan.model.training.refit if plan.model.learns and not is_mean else None,
-        per_symbol=plan.model.per_symbol,
     )
 
 
