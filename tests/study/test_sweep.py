@@ -75,6 +75,16 @@ def test_changing_a_strategy_or_a_cost_refits_nothing():
     assert fits == FITS
 
 
+def test_a_swept_fill_is_trained_for():
+    def study(**keys):
+        return plugfolio.Study(MARKET, features=["ohlcv"], statistics=QUICK, **keys).add(
+            "m", "ridge"
+        )
+
+    table = swept({"fill": ["open", "close"]}, study()).tables["sweep"]
+    assert table["cr"][1] == pytest.approx(study(fill="close").run(jobs=1).metrics.loc["m", "cr"])
+
+
 def test_a_planted_edge_is_chosen_and_is_not_overfitted():
     result = swept({"models.trend.forecaster.sign": [-1, 1], "strategy.k": [2, 4]})
     assert result.tables["selection"]["variant"].str.contains("sign=1").all()

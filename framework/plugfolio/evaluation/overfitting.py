@@ -22,17 +22,23 @@ def overfitting_probability(excess: Floats, blocks: int = 16) -> float:
         return np.nan
     cut = excess[bars % blocks :].reshape(blocks, -1, variants)
     means, squares = cut.mean(axis=1), (cut**2).mean(axis=1)
-    halves = np.array(list(combinations(range(blocks), blocks // 2)))
+    # The halves without the last block. The other halves are what these leave out.
+    halves = np.array(list(combinations(range(blocks - 1), blocks // 2)))
     weights = np.zeros((len(halves), blocks))
     np.put_along_axis(weights, halves, 2 / blocks, axis=1)
 
     overfitted = 0
     for first in range(0, len(weights), _SPLITS_AT_A_TIME):
         half = weights[first : first + _SPLITS_AT_A_TIME]
-        inside, outside = (sharpe_from(w @ means, w @ squares) for w in (half, 2 / blocks - half))
-        winners = np.take_along_axis(outside, inside.argmax(axis=1, keepdims=True), axis=1)
-        overfitted += ((outside < winners).sum(axis=1) <= (outside > winners).sum(axis=1)).sum()
-    return float(overfitted / len(weights))
+        one, other = (sharpe_from(w @ means, w @ squares) for w in (half, 2 / blocks - half))
+        overfitted += _count_overfitted(one, other) + _count_overfitted(other, one)
+    return float(overfitted / (2 * len(weights)))
+
+
+def _count_overfitted(inside: Floats, outside: Floats) -> int:
+    """Of Sharpe ratios of shape (splits, variants)."""
+    winners = np.take_along_axis(outside, inside.argmax(axis=1, keepdims=True), axis=1)
+    return ((outside < winners).sum(axis=1) <= (outside > winners).sum(axis=1)).sum()
 
 
 def sharpe_from(mean: Floats, mean_square: Floats) -> Floats:

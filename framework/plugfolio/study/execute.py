@@ -7,24 +7,23 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plugfolio.arrays import Floats
-from plugfolio.data.load import load_signals
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError, LookAheadError, PlugfolioError
 from plugfolio.evaluation.evaluate import thread_count
 from plugfolio.result.record import Status
-from plugfolio.study.blending import blended
 from plugfolio.study.experiment import Experiment
+from plugfolio.study.forecasting import forecast_plans
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
 from plugfolio.study.trading import full_audit, trade_and_audit
 from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed
-from plugfolio.walkforward.runner import ModelSignals, RunOptions, walk_forward, with_scores
+from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
 
 _Item = TypeVar("_Item")
@@ -192,7 +191,7 @@ def _forecast(
 ) -> None:
     """Give each run its signals, or an error. The runs in one of `fits` share theirs."""
     try:
-        made = _walk(experiment, [fit[0].plan for fit in fits], options, progress)
+        made = forecast_plans(experiment, [fit[0].plan for fit in fits], options, progress)
     except InputError as error:
         if not experiment.is_sweep:
             raise
@@ -208,36 +207,6 @@ def _forecast(
                 run.forecast, run.audit = outcome, outcome.findings
             else:
                 run.error = outcome
-
-
-def _walk(
-    experiment: Experiment, plans: list[Plan], options: RunOptions, progress: bool | None
-) -> list[ModelSignals | PlugfolioError]:
-    """Each plan's signals. A part that several blends share is fitted once."""
-    market, parts, models = experiment.market, {}, {}
-    for part in (part for plan in plans for part in plan.parts):
-        if part.forecast_key not in parts:
-            name = part.model.name
-            name = f"{name} #{len(models)}" if name in models else name
-            parts[part.forecast_key], models[name] = part, replace(part.model, name=name)
-    # Files are read first, so that a mistake in one is reported before any fit.
-    imported = {
-        key: load_signals(part.signals, market, experiment.settings)
-        for key, part in parts.items()
-        if part.signals is not None
-    }
-    with progress_bars(progress) as report:
-        walks = walk_forward(market, list(models.values()), experiment.start, options, report)
-    made = dict(zip(parts, (walks[name] for name in models), strict=True))
-
-    def signals_of(plan: Plan) -> ModelSignals | PlugfolioError:
-        if plan.blend:
-            return blended(plan.blend, [signals_of(part.plan) for part in plan.blend])
-        walk, scores = made[plan.forecast_key], imported.get(plan.forecast_key)
-        is_imported = isinstance(walk, ModelSignals) and scores is not None
-        return with_scores(walk, scores) if is_imported else walk
-
-    return [signals_of(plan) for plan in plans]
 
 
 def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) -> Iterator[None]:

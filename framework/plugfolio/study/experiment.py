@@ -23,6 +23,7 @@ from plugfolio.study.settings import LOAD_KEYS, Settings, checked, place
 from plugfolio.study.window import first_decision_row, until
 from plugfolio.walkforward.training import TrainingSettings
 
+_FIRST_EXPANDING_WINDOW = 750
 # These say how to read the prices themselves.
 _KEYS_OF_PRICES = ("vendor", "timezone", "units", "currency", "adjusted")
 
@@ -68,8 +69,8 @@ class StudyInputs:
 
     def start_after(self, trainings: Sequence[TrainingSettings]) -> int:
         """The first decision row for models that are trained so. They all share it."""
-        market, usual = self.market, TrainingSettings().train
-        windows = [usual if t.train == "all" else t.train for t in trainings or [self.settings]]
+        market, trains = self.market, [own.train for own in trainings or [self.settings]]
+        windows = [_FIRST_EXPANDING_WINDOW if train == "all" else train for train in trains]
         with located(place(self.source)):
             return first_decision_row(market, self.settings.start, max(windows))
 
@@ -140,12 +141,19 @@ def experiment_of(
     return Experiment(settings, market, start, inputs.account, plans, problems)
 
 
-def resolve_model(inputs: StudyInputs, name: str, title: str | None = None) -> Plan:
-    """The plan of the study's model `name`. Messages call it `title`, if that is given."""
-    symbols = len(inputs.market.symbols)
-    builder = PlanBuilder(inputs.settings, inputs.account, inputs.registry, symbols)
+def resolve_model(
+    inputs: StudyInputs, name: str, title: str | None = None, like: Plan | None = None
+) -> Plan:
+    """The plan of the study's model `name`. Messages call it `title`, if that is given.
+
+    `like` is a plan that is known to have the same forecast, which saves building it.
+    """
+    symbols, account = len(inputs.market.symbols), inputs.account
+    builder = PlanBuilder(inputs.settings, account, inputs.registry, symbols)
     with located(place(inputs.source, "models", name)), chdir("."):
-        return builder.plan(name, title or name)
+        if like is None:
+            return builder.plan(name, title or name)
+        return like.traded_by(builder.trading(inputs.settings.models[name]), account)
 
 
 def model_names(inputs: StudyInputs) -> list[str]:

@@ -43,7 +43,8 @@ def variants_of(settings: Settings, grid: Mapping[str, Any], source: str) -> lis
     if not axes:
         raise InputError('there is nothing to sweep. Add a line such as "strategy.k" = [10, 30].')
     reach = {
-        model: [keys for keys in axes if _reaches(keys, model, settings)] for model in settings.models
+        model: [keys for keys in axes if _reaches(keys, model, settings)]
+        for model in settings.models
     }
     if idle := axes.keys() - {keys for reached in reach.values() for keys in reached}:
         dotted = ".".join(min(idle))
@@ -81,6 +82,13 @@ def applied(settings: Settings, values: Mapping[Keys, Any]) -> dict[str, Any]:
             tree = _with(tree, keys[:3], tree[keys[2]] if own is None else own)
         tree = _with(tree, keys, values[keys])
     return {keys[0]: tree[keys[0]] for keys in values}
+
+
+def only_trades(keys: Keys) -> bool:
+    """Whether the setting leaves every forecast as it is. Labels follow the account's `fill`."""
+    if keys[0] == "account":
+        return keys[1:2] not in ((), ("fill",))
+    return keys[2 if keys[0] == "models" else 0] in TRADING_KEYS
 
 
 def label_of(value: Any) -> str:

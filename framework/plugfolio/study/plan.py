@@ -79,6 +79,12 @@ class Plan:
     def is_imported(self) -> bool:
         return any(part.signals is not None for part in self.parts)
 
+    def traded_by(self, trading: Trading, account: Account) -> Plan:
+        """The same forecast, with nothing built or compared again."""
+        other = replace(self, trading=trading, account=account)
+        vars(other)["forecast_key"] = self.forecast_key
+        return other
+
     @cached_property
     def forecast_key(self) -> Hashable:
         """Equal for plans that give the same signals, however they trade them."""
@@ -119,7 +125,7 @@ class PlanBuilder:
         own = self.study.models[name]
         _check_keys(name, own, self.study.baseline)
         model = self._model(title, own)
-        plan = Plan(model, self._trading(own), self.account, own.signals)
+        plan = Plan(model, self.trading(own), self.account, own.signals)
         if own.blend is not None:
             weights = own.blend.items()
             parts = [self._part(part, weight, title, (*within, name)) for part, weight in weights]
@@ -178,7 +184,7 @@ class PlanBuilder:
             seed_globals(self.study.seed % 2**32)
             yield
 
-    def _trading(self, own: ModelSettings) -> Trading:
+    def trading(self, own: ModelSettings) -> Trading:
         trading = self._strategy(_first(own.strategy, self.study.strategy))
         if all(key is None for key in (own.forecaster, own.signals, own.blend, own.strategy)):
             period = {key: value for key, value in trading.params.items() if key == "every"}

@@ -18,7 +18,7 @@ from plugfolio.result.roster import BENCHMARK
 from plugfolio.study.comparison import trial_identity
 from plugfolio.study.execute import ModelRun, execute, grouped, succeeded
 from plugfolio.study.experiment import Experiment, StudyInputs, experiment_of, resolve_model
-from plugfolio.study.grid import Variant, applied
+from plugfolio.study.grid import Variant, applied, only_trades
 from plugfolio.study.plan import Plan
 from plugfolio.study.settings import LOAD_KEYS
 from plugfolio.walkforward.runner import RunOptions
@@ -97,11 +97,17 @@ def _experiments(inputs: StudyInputs, variants: list[Variant]) -> Iterator[Exper
 def _experiment(inputs: StudyInputs, variants: list[Variant]) -> Experiment:
     _ = inputs.market  # A mistake in the data is the study's, not one variant's.
     plans: dict[str, Plan | PlugfolioError] = {}
+    by_forecast: dict[tuple[str, ...], Plan] = {}
     for variant in variants:
+        forecast = (
+            variant.model,
+            *(v for keys, v in variant.labels.items() if not only_trades(keys)),
+        )
         own = {keys: value for keys, value in variant.values.items() if keys[0] not in _MARKET_KEYS}
         try:
             varied = inputs.with_settings(applied(inputs.settings, own))
-            plans[variant.name] = resolve_model(varied, variant.model, variant.name)
+            plan = resolve_model(varied, variant.model, variant.name, by_forecast.get(forecast))
+            plans[variant.name] = by_forecast[forecast] = plan
         except PlugfolioError as error:
             plans[variant.name] = error
     # A mistake that spoils every variant of a model is in the study, not in one value.
