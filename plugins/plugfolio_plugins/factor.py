@@ -54,14 +54,21 @@ class Factor:
         if self.formula:
             first = self.formula.first_row(market, start)
             values[first:] = self.formula(market.window(first, len(market)))
-        elif self.feature in panel.names:
-            values[start:] = panel.x[start:, :, panel.names.index(self.feature)]
         else:
-            raise plugfolio.InputError(
-                f'None of the model\'s features is named "{self.feature}". Add its set to '
-                f"`features`. {plugfolio.suggest(str(self.feature), panel.names)}"
-            )
+            values[start:] = panel.x[start:, :, _position(str(self.feature), panel.names)]
         if self.neutralise:
             reducer = Neutralise(exempt=(), by=self.neutralise, spare_size=False)
             values = reducer.reduce(panel.with_features(values[..., None], None, [False])).x[..., 0]
         return self.sign * values[start:]
+
+
+def _position(feature: str, names: tuple[str, ...]) -> int:
+    """Where `feature` stands among `names`. Case is ignored, and its set may stand before it."""
+    positions = {name.casefold(): at for at, name in enumerate(names)}
+    for spelling in (feature.casefold(), feature.casefold().partition(".")[2]):
+        if spelling in positions:
+            return names.index(feature) if feature in names else positions[spelling]
+    raise plugfolio.InputError(
+        f'None of the model\'s features is named "{feature}". Add its set to `features`. '
+        + plugfolio.suggest(feature, names)
+    )

@@ -44,6 +44,15 @@ def build_features(
     return tuple(plugins)
 
 
+def traded_feature(forecaster: Any, registry: Registry, formulas: Mapping[str, Any]) -> list[str]:
+    """The feature that a `factor` forecaster names, if that can be computed by itself."""
+    is_factor = isinstance(forecaster, Mapping) and forecaster.get("use") == "factor"
+    name = forecaster.get("feature") if is_factor else None
+    if isinstance(name, str) and (name in formulas or name.casefold() in _singles(registry)):
+        return [name]
+    return []
+
+
 def _resolved(choice: Any, registry: Registry, formulas: Mapping[str, Any]) -> Any:
     if isinstance(choice, Formula):
         return _Single("", choice.name or choice.text, choice)

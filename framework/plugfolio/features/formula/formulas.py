@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from functools import cache, partial, reduce
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,7 +16,7 @@ from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.features import history
 from plugfolio.features.formula import columns
 from plugfolio.features.formula.evaluate import evaluate
-from plugfolio.features.formula.graph import Node, Operator, in_order, longest_reaches
+from plugfolio.features.formula.graph import Node, Operator, in_order
 from plugfolio.features.formula.parser import Parser, pointed
 from plugfolio.host.registry import Registry
 
@@ -209,10 +209,11 @@ def _for_features(given: str | Formula, registry: Registry | None, name: str = "
 
 
 def _first_row(roots: Iterable[Node], lookback: int, market: Market, row: int) -> int:
-    traded = market.traded
-    for bars in longest_reaches(roots):
-        row = history.first_row(traded, row, min(bars, lookback))
-    return row
+    step_back = cache(partial(history.first_row, market.traded))
+    firsts = [row]
+    for reaches in {root.reaches for root in roots}:
+        firsts.append(reduce(step_back, (min(bars, lookback) for bars in reaches), row))
+    return min(firsts)
 
 
 def _registered(registry: Registry | None) -> dict[str, Callable[[], Operator]]:

@@ -95,15 +95,11 @@ class Node:
 
         Each part begins from the earliest row that any symbol needed for the part before.
         """
-        inner = longest_reaches(self.inputs)
+        parts = zip_longest((0,), *(node.reaches for node in self.inputs), fillvalue=0)
+        inner = tuple(map(max, parts))
         if self.kind == "cross-section":
             return (0, *inner)
         return (self.reach + inner[0], *inner[1:])
-
-
-def longest_reaches(nodes: Iterable[Node]) -> tuple[int, ...]:
-    """`Node.reaches` that serve all of `nodes`."""
-    return tuple(map(max, zip_longest((0,), *(node.reaches for node in nodes), fillvalue=0)))
 
 
 def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
