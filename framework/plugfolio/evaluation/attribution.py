@@ -107,12 +107,13 @@ class Attribution:
         factors = np.zeros((3, len(market)))
         for block in row_blocks((len(market) - 1 - self._start, len(market.symbols))):
             today = slice(self._start + block.start, self._start + block.stop)
-            traded = market.block("traded", slice(today.start, today.stop + 1))
-            bars, columns = np.nonzero(market.block("member", today) & traded[:-1] & traded[1:])
-            rows = today.start + bars
-            before, after = (market.cells("close", at, columns) for at in (rows, rows + 1))
-            sizes = self._sizes(rows, columns)
-            factors[:, today] = _cross_sections(bars, after / before - 1, sizes, len(traded) - 1)
+            alive = market.alive(today.start, today.stop)
+            close = market.block("close", slice(today.start, today.stop + 1), alive)
+            returns = close[1:] / close[:-1] - 1
+            counted = market.block("member", today, alive) & np.isfinite(returns)
+            bars, columns = np.nonzero(counted)
+            sizes = self._sizes(today.start + bars, alive[columns])
+            factors[:, today] = _cross_sections(bars, returns[counted], sizes, len(returns))
         return factors
 
     def _sizes(self, rows: Ints, columns: Ints) -> Floats:
