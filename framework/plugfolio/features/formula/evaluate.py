@@ -79,7 +79,7 @@ def _batches(roots: Sequence[Node]) -> Iterator[list[Node]]:
     batch: list[Node] = []
     for root in roots:
         batch.append(root)
-        if len(batch) == _BATCH or len(root.reaches) > 1:
+        if len(batch) == _BATCH or any(len(path) > 1 for path in root.reaches):
             yield batch
             batch = []
     yield batch

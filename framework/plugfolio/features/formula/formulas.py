@@ -211,7 +211,7 @@ def _for_features(given: str | Formula, registry: Registry | None, name: str = "
 def _first_row(roots: Iterable[Node], lookback: int, market: Market, row: int) -> int:
     step_back = cache(partial(history.first_row, market.traded))
     firsts = [row]
-    for reaches in {root.reaches for root in roots}:
+    for reaches in {path for root in roots for path in root.reaches}:
         firsts.append(reduce(step_back, (min(bars, lookback) for bars in reaches), row))
     return min(firsts)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, Literal, get_args
 
 from plugfolio.errors import InputError, suggest
@@ -90,16 +89,15 @@ class Node:
         return own + max((node.lookahead for node in self.inputs), default=0)
 
     @cached_property
-    def reaches(self) -> tuple[int, ...]:
-        """The look-back, split at each cross-section, from the outermost inwards.
+    def reaches(self) -> frozenset[tuple[int, ...]]:
+        """The look-back of each path to a column, split at each cross-section, outermost first.
 
         Each part begins from the earliest row that any symbol needed for the part before.
         """
-        parts = zip_longest((0,), *(node.reaches for node in self.inputs), fillvalue=0)
-        inner = tuple(map(max, parts))
+        paths = {path for node in self.inputs for path in node.reaches} or {(0,)}
         if self.kind == "cross-section":
-            return (0, *inner)
-        return (self.reach + inner[0], *inner[1:])
+            return frozenset((0, *path) for path in paths)
+        return frozenset((self.reach + path[0], *path[1:]) for path in paths)
 
 
 def in_order(roots: Iterable[Node], known: Container[Node] = ()) -> list[Node]:
