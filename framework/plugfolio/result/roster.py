@@ -11,7 +11,7 @@ BENCHMARK = "benchmark"
 # A baseline only in a run that is measured against it. Elsewhere a model may have this name.
 EQUAL_WEIGHT = "equal-weight"
 # A script's own result, shown beside what the exchange would have made of it.
-SCRIPTED = "as scripted"
+SCRIPTED, EXCHANGE = "as scripted", "as the exchange would"
 
 
 class Roster:
