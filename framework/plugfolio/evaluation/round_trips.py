@@ -77,7 +77,9 @@ def _fills(backtest: BacktestData) -> pd.DataFrame:
     columns = ["date", "symbol", "shares", "price", "fee"]
     fills = backtest.orders[columns]
     if len(settled := backtest.settlements):
-        fills = pd.concat([fills, settled.assign(shares=-settled["shares"], fee=0.0)[columns]])
+        early = settled["reason"] == "reopened"
+        sales = settled.assign(shares=-settled["shares"], fee=0.0)[columns]
+        fills = pd.concat([sales[early], fills, sales[~early]])
     fills = fills[fills["shares"] != 0].sort_values(["symbol", "date"], kind="stable")
     # Splits and dividends change a holding between fills, so count back from each day's close.
     holdings = backtest.holdings

@@ -55,7 +55,6 @@ def price_chart(
         if len(fills) > most_bars // 2:
             notes.append(f"The last {most_bars // 2:,} of {len(fills):,} fills are marked.")
         traces += _markers(fills.tail(most_bars // 2), bars)
-    notes.append("Drag to zoom, and double-click to go back.")
     layout = _layout(heights, pd.DatetimeIndex(shown.index))
     figure = as_text({"data": traces if len(bars) else [], "layout": layout})
     return Chart(title, figure, note=" ".join(notes))

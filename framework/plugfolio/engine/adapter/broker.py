@@ -20,6 +20,13 @@ from plugfolio.engine.core.ledger import WORDING, Fill, Ledger
 from plugfolio.errors import InputError
 
 _LIMITED = (Order.Limit, Order.StopLimit, Order.StopTrailLimit)
+_SETTERS = {
+    "coc": "set_coc",
+    "coo": "set_coo",
+    "slip_perc": "set_slippage_perc",
+    "slip_fixed": "set_slippage_fixed",
+    "filler": "set_filler",
+}
 _ACCEPTED = Order.Accepted
 
 
@@ -137,6 +144,8 @@ class Broker(bt.brokers.BackBroker):
     def next(self) -> None:
         row, ledger = self._calendar.row, self.ledger
         if row > ledger.context.start:
+            if self._open:
+                self._check_settings()
             self.mirror(ledger.open(row, more_orders=bool(self._open)))
             if self._open:
                 self._work_orders(row)
@@ -212,6 +221,17 @@ class Broker(bt.brokers.BackBroker):
             self.orders.append(order)
             self.notify(order)
 
+    def _due(self) -> list[Order]:
+        return list(self._open.values())
+
+    def _check_settings(self) -> None:
+        """What the setters refuse is refused when it is written directly, too."""
+        for name, setter in _SETTERS.items():
+            if getattr(self.p, name):
+                getattr(self, setter)()
+        if self.cash != self.ledger.cash:
+            self.set_cash()
+
     def _work_orders(self, row: int) -> None:
         """Fill in the order of time, and sales first, so no fill rests on a later one's cash."""
         while self._unaccepted:
@@ -220,7 +240,7 @@ class Broker(bt.brokers.BackBroker):
                 order.status = Order.Accepted
                 self.notify(order)
         due, matcher = [], self._matcher
-        for order in matcher.within_reach(list(self._open.values()), row):
+        for order in matcher.within_reach(self._due(), row):
             if order.status == Order.Created or order.ref not in self._open:
                 continue
             if order.valid and order.expire():

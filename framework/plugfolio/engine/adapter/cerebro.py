@@ -9,7 +9,7 @@ import numpy as np
 from backtrader.utils.dateintern import TIME_MAX
 
 from plugfolio.engine.adapter.broker import Broker
-from plugfolio.engine.adapter.feed import Calendar, Feed
+from plugfolio.engine.adapter.feed import Calendar, feed_class
 from plugfolio.engine.adapter.indicators import Indicators
 from plugfolio.engine.adapter.lines import put_on_clock
 from plugfolio.engine.adapter.notifications import Notifications
@@ -33,10 +33,13 @@ class MarketCerebro(bt.Cerebro):
         self._calendar = calendar = Calendar(context)
         traded = context.market.traded
         firsts = np.where(traded.any(axis=0), traded.argmax(axis=0), len(traded)).tolist()
-        for column, (symbol, first) in enumerate(zip(context.market.symbols, firsts, strict=True)):
-            feed = Feed(context, signals, calendar, column, first)
-            self.adddata(feed, name=symbol)
-        self.broker = Broker(ledger, calendar, self.datas)
+        market, kind = context.market, feed_class(context.market)
+        feeds = [kind(context, signals, calendar, *place) for place in enumerate(firsts)]
+        by_symbol = dict(zip(market.symbols, feeds, strict=True))
+        for symbol in dict.fromkeys([*market.given_order, *market.symbols]):
+            if symbol in by_symbol:
+                self.adddata(by_symbol[symbol], name=symbol)
+        self.broker = Broker(ledger, calendar, feeds)
         # As in backtrader, a strategy reaches a bar after its timers and before its observers.
         self._strategy_clock, self._observer_clock = copy(calendar), copy(calendar)
         self.rebalancer: Rebalancer | None = None
