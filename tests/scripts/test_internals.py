@@ -10,14 +10,28 @@ import plugfolio
 
 PAGE = Path(__file__).parents[2] / "docs" / "backtrader-internals.md"
 PRIVATE = re.compile(r"\b_[A-Za-z]\w*")
-# Members of our own classes that share a name with something unrelated in backtrader.
-ALSO_OURS = {"_calendar", "_closed", "_fill", "_open", "_signals", "_submit"}
+# Names of ours, or of Python's, that backtrader happens to use too.
+ALSO_OURS = {
+    "_calendar",
+    "_closed",
+    "_dates",
+    "_fields",
+    "_fill",
+    "_getframe",
+    "_open",
+    "_rows",
+    "_signals",
+    "_submit",
+}
 
 
 def names(node, own_members=False):
     """The attributes, methods, imports and one-word strings under `node`."""
     if isinstance(node, ast.ClassDef):
         own_members = not node.bases
+    if isinstance(node, ast.FunctionDef) and node.args.args and node.args.args[0].annotation:
+        # A mixin's method, whose `self` is backtrader's object.
+        own_members = False
     match node:
         case ast.Attribute(value=ast.Name(id="self")) | ast.FunctionDef() if own_members:
             pass
@@ -38,8 +52,11 @@ def sources(package):
 def test_the_page_lists_each_private_name_that_is_used_and_no_other():
     theirs = set(PRIVATE.findall("".join(sources(bt)))) - ALSO_OURS
     adapters = [
-        text for text in sources(plugfolio) if re.search("^(import|from) backtrader", text, re.M)
+        text
+        for text in sources(plugfolio)
+        if re.search(r"^(import|from) backtrader|\bcerebro\b", text, re.M)
     ]
     used = {name for text in adapters for name in names(ast.parse(text))} & theirs
-    rows = [line.split("|")[1] for line in PAGE.read_text("utf-8").splitlines() if line[:2] == "| "]
+    listing = PAGE.read_text("utf-8").partition("## Private names")[2].partition("## Techniques")[0]
+    rows = [line.split("|")[1] for line in listing.splitlines() if line[:2] == "| "]
     assert {name for row in rows for name in PRIVATE.findall(row)} == used

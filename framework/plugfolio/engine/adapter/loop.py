@@ -1,13 +1,13 @@
 """Runs a strategy through backtrader and gathers the result."""
 
-import gc
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import backtrader as bt
 
 from plugfolio.engine.adapter.cerebro import MarketCerebro, with_keywords
+from plugfolio.engine.adapter.collector import rare_collections
 from plugfolio.engine.adapter.params import check_params
 from plugfolio.engine.adapter.strategy import as_strategy
 from plugfolio.engine.core.ledger import Fill, Ledger
@@ -29,14 +29,22 @@ def run_backtrader(
     strategy = as_strategy(strategy)
     params = check_params(strategy, params)
     check_signals(ledger.context.market, signals)
-    with _collector_paused():
+    with rare_collections():
         cerebro = MarketCerebro(ledger, signals, list(held))
         if sizer is not None:
             kind, keywords = with_keywords(sizer)
             cerebro.addsizer(kind, **keywords)
         finished = cerebro.trade(strategy, params, analyzers)
         notes = cerebro.rebalancer.notes() if cerebro.rebalancer else _if_idle(finished)
-        return ledger.outcome(notes, cerebro.broker.waiting(), finished)
+        analyses = {name: _plain(one.get_analysis()) for name, one in finished.analyzers.getitems()}
+        return replace(ledger.outcome(notes, cerebro.broker.waiting(), finished), analyses=analyses)
+
+
+def _plain(analysis: Any) -> Any:
+    """backtrader's own dicts add a key whenever a missing one is read."""
+    if isinstance(analysis, Mapping):
+        return {key: _plain(value) for key, value in analysis.items()}
+    return analysis
 
 
 def _if_idle(strategy: bt.Strategy) -> list[str]:
@@ -45,15 +53,3 @@ def _if_idle(strategy: bt.Strategy) -> list[str]:
     if strategy._minperstatus > 0:
         return ["The strategy never ran, because its indicators need more bars than there are."]
     return ["The strategy placed no order. A target or a size that is under one lot places none."]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A run keeps nearly all that it makes, so searching it for garbage only costs time."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()

@@ -16,3 +16,13 @@ def _mixed(bases: tuple[type, type]) -> type:
     members = {"original": original, "__module__": original.__module__}
     # Not through backtrader's metaclass, which would add lines and register the class by name.
     return type.__new__(type(original), original.__name__, bases, members)
+
+
+def mix_out(target: Any) -> None:
+    target.__class__ = target.original
+
+
+def inherits(target: Any, base: type, *methods: str) -> bool:
+    """Whether `target` has these methods from `base`, with none overridden."""
+    kind, own = type(target), vars(target)
+    return all(name not in own and getattr(kind, name) is getattr(base, name) for name in methods)

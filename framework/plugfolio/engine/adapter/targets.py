@@ -5,7 +5,6 @@ from typing import Any
 
 import backtrader as bt
 
-from plugfolio.engine.adapter.feed import Feed
 from plugfolio.engine.adapter.orders import Order
 
 
@@ -16,7 +15,7 @@ def replace_pending_targets(strategy: bt.Strategy) -> None:
 
     def replacing(method: Callable[..., Order | None], always: bool) -> Callable[..., Any]:
         def call(data: Any = None, *args: Any, **terms: Any) -> Order | None:
-            if not isinstance(data, Feed):
+            if data is None or isinstance(data, str):
                 data = strategy.data if data is None else strategy.getdatabyname(data)
             key = data.column, terms.get("exectype") or Order.Market
             last = pending.get(key)
