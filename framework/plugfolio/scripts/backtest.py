@@ -1,7 +1,10 @@
 """`backtest`: any backtrader strategy on a market, traded as the exchange would."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import backtrader as bt
 import numpy as np
@@ -15,12 +18,106 @@ from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.rebalancer import check_signals
+from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import InputError
+from plugfolio.evaluation.metrics import FIVE, summary
+from plugfolio.evaluation.round_trips import round_trips, trip_summary
+from plugfolio.result.formats import counted, moment, percent
+from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.walkforward.signals import Signals
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
 
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Backtest(BacktestData):
-    """What trading one strategy gave."""
+    """What trading one strategy gave, with the ways to judge, draw and save it."""
+
+    market: Market
+    account: Account
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        """cr, arr, sharpe, volatility and mdd: the strategy's row, and then buy-and-hold's."""
+        start = len(self.market) - len(self.equity)
+        held = buy_and_hold(self.market, start, self.account)
+        rate = self.account.risk_free_on(self.equity.index[:-1])
+        curves = {self._name: self.equity, BUY_AND_HOLD: held.equity}
+        rows = {name: summary(e, self.periods_per_year, rate) for name, e in curves.items()}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """Round trips after costs: symbol, opened, closed, shares, profit, return and bars."""
+        return round_trips(self)
+
+    @property
+    def trade_summary(self) -> pd.Series:
+        """trades, win_rate, profit_factor, expectancy and holding_bars, of those that closed."""
+        return pd.Series(trip_summary(self.trades))
+
+    def plot(self, symbol: str | None = None) -> "Figure":
+        """A symbol's candles with its indicators and fills; by default, the most traded one's."""
+        from plugfolio.report.figures import as_plotly
+        from plugfolio.scripts.charts import StrategyCharts
+
+        charts = StrategyCharts(self.strategy, self.equity.index[0])
+        chart = charts.chart(next(iter(charts.feeds), "") if symbol is None else symbol)
+        return as_plotly(chart).update_layout(showlegend=True)
+
+    def save(self, folder: str | Path) -> Path:
+        """Write the tables and a report, as a study does. Returns the report's path."""
+        from plugfolio.scripts.compare import save_backtest
+
+        return save_backtest(self._name, self, self.market, self.account, Path(folder))
+
+    def __repr__(self) -> str:
+        first, last = (moment(self.equity.index[end]) for end in (0, -1))
+        formats: Any = dict.fromkeys(FIVE, percent) | {"sharpe": "{:.2f}".format}
+        table = self.metrics.rename_axis(None).to_string(formatters=formats, na_rep="n/a")
+        return "\n".join(
+            [
+                f"{self._name}, {first} to {last}: "
+                f"{self.account.cash:,.2f} became {self.equity.iloc[-1]:,.2f}",
+                table,
+                _about_trades(self.trades),
+                *(f"Note: {note}" for note in self.notes),
+            ]
+        )
+
+    @property
+    def _name(self) -> str:
+        return type(self.strategy).__name__
+
+
+def _about_trades(trips: pd.DataFrame) -> str:
+    found = trip_summary(trips)
+    text = f"{counted(found['trades'], 'round trip')} closed, {len(trips) - found['trades']:,} open"
+    if not found["trades"]:
+        return f"{text}."
+    factor = "n/a" if np.isnan(found["profit_factor"]) else f"{found['profit_factor']:.2f}"
+    return (
+        f"{text}: win rate {found['win_rate']:.0%}, profit factor {factor}, "
+        f"expectancy {found['expectancy']:,.2f}, held {found['holding_bars']:,.1f} bars on average."
+    )
+
+
+def _about_orders(orders: pd.DataFrame, account: Account) -> list[str]:
+    """The costs that were applied, and the orders that did not fill as asked."""
+    buy, sell = (1e4 * account.commission(side) for side in ("buy", "sell"))
+    rate = f"{buy:g} bp" if buy == sell else f"{buy:g} bp to buy and {sell:g} to sell"
+    notes, fees, slippage = [], orders["fee"].sum(), orders["slippage"].sum()
+    if fees or slippage:
+        notes.append(
+            f"Costs: {fees:,.2f} in taxes and commission at {rate}, and "
+            f"{slippage:,.2f} in slippage at {account.slippage_bps:g} bp."
+        )
+    for status in ("cut", "refused"):
+        if len(reasons := orders.loc[orders["status"] == status, "reason"].value_counts()):
+            each = ", ".join(f"{reason} {count:,}" for reason, count in reasons.items())
+            notes.append(f"Orders {status}: {reasons.sum():,} of {len(orders):,} ({each}).")
+    return notes
 
 
 def backtest(
@@ -55,7 +152,8 @@ def backtest(
     traded = run_backtrader(
         ledger, strategy, params or {}, scores, analyzers=analyzers, sizer=sizer
     )
-    return Backtest(**vars(traded))
+    notes = (*traded.notes, *_about_orders(traded.orders, terms))
+    return Backtest(**vars(traded) | {"notes": notes}, market=market, account=terms)
 
 
 def _as_signals(source: Any, market: Market) -> Signals | None:

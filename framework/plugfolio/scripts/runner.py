@@ -1,0 +1,49 @@
+"""Runs a script's file as Python would, with our Cerebro in the place of backtrader's."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import backtrader as bt
+
+from plugfolio.errors import InputError
+from plugfolio.scripts.cerebro import Cerebro
+
+
+@contextmanager
+def as_main(file: str, arguments: Sequence[str], fast: bool = True) -> Iterator[ModuleType]:
+    """Make an empty `__main__` for the script, and put everything back afterwards."""
+    if not Path(file).is_file():
+        raise InputError(f"There is no file {file}. Give the path of a backtrader script.")
+    module = ModuleType("__main__")
+    module.__file__ = str(Path(file).absolute())
+    before = sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro
+    sys.modules["__main__"], sys.argv = module, [file, *arguments]
+    sys.path.insert(0, str(Path(file).resolve().parent))
+    bt.Cerebro = bt.cerebro.Cerebro = Cerebro if fast else SlowCerebro
+    try:
+        yield module
+    finally:
+        sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro = before
+        bt.cerebro.Cerebro = bt.Cerebro
+
+
+class SlowCerebro(Cerebro):
+    params = (("fast", False),)
+
+
+def execute(module: ModuleType) -> Any:
+    """Run the script, and return its exit status. An error in it is shown as Python shows it."""
+    file = module.__file__ or ""
+    try:
+        exec(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True), vars(module))
+    except SystemExit as stopped:
+        return stopped.code
+    except Exception as error:
+        theirs = error.__traceback__ and error.__traceback__.tb_next
+        sys.excepthook(type(error), error.with_traceback(theirs), theirs)
+        return 1
+    return 0
