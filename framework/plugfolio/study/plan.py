@@ -16,7 +16,7 @@ from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import as_strategy, check_params
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
-from plugfolio.plugins.features import build_features
+from plugfolio.plugins.features import build_features, traded_feature
 from plugfolio.plugins.identity import identity
 from plugfolio.plugins.plugin import Plugin, build, locate
 from plugfolio.result.formats import counted
@@ -154,7 +154,10 @@ class PlanBuilder:
         if own.forecaster is not None:
             stages.append(self._built("forecaster", own.forecaster))
         # Built even if unused, so that a misspelt name is always reported.
-        choices = _first(own.features, self.study.features)
+        alone = not own.reducers and traded_feature(
+            own.forecaster, self.registry, self.study.formulas
+        )
+        choices = _first(own.features, alone or self.study.features)
         with self._seeded():
             features = build_features(choices, self.registry, self.study.formulas)
         return Model(
