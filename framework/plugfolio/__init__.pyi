@@ -45,6 +45,7 @@ from .result.files import write_folder as write_folder
 from .result.spreadsheet import write_csv as write_csv
 from .scripts.backtest import Backtest as Backtest
 from .scripts.backtest import backtest as backtest
+from .scripts.cerebro import Cerebro as Cerebro
 from .study.audit import check_plugin as check_plugin
 from .study.compute import compute as compute
 from .study.factors import factors as factors
