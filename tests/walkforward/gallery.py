@@ -3,10 +3,13 @@
 import random
 from dataclasses import dataclass
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
+from scipy import signal
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 
@@ -110,6 +113,103 @@ def peek_among_stand_ins(close):
     return close.pct_change().shift(-1).fillna(0).where(close > close.iloc[0], -1e9)
 
 
+def filtered_both_ways(close):
+    return signal.filtfilt([0.5], [1, -0.5], close.ffill().fillna(0), axis=0) / close
+
+
+def low_frequencies(close):
+    spectrum = np.fft.rfft(close.pct_change().fillna(0), axis=0)
+    spectrum[len(spectrum) // 4 :] = 0
+    return np.fft.irfft(spectrum, len(close), axis=0)
+
+
+def winsorised(close):
+    returns = close.pct_change()
+    return returns.clip(returns.quantile(0.05), returns.quantile(0.95), axis=1)
+
+
+def liquid_on_average(market):
+    volume = market.frame("volume")
+    return volume > volume.mean()
+
+
+def kurtosis_from_running_sums(close):
+    """As pandas 2 computes it: less a whole-sample level, which cancels out but for rounding."""
+    shifted = (close.ffill() + 3000).pipe(lambda table: table - table.mean().round() / 2)
+    a, b, c, d = ((shifted**power).rolling(20).mean() for power in (1, 2, 3, 4))
+    return (d - 4 * a * c + 6 * a**2 * b - 3 * a**4) / (b - a**2) ** 2
+
+
+def memoised_trailing_mean():
+    memo = {}
+
+    def trailing_mean(market):
+        if not memo:
+            memo["mean"] = market.frame("close").pct_change().rolling(5).mean()
+        return memo["mean"].reindex(market.dates)
+
+    return trailing_mean
+
+
+WEIGHTS = np.hanning(240)[120:] / 60
+SECTORS = {f"SIM{number:04}": number % 4 for number in range(100)}
+
+
+def weighted_returns(close):
+    return signal.lfilter(WEIGHTS, 1, close.pct_change().fillna(0), axis=0) + close * 0
+
+
+def against_its_sector(close):
+    returns = close.pct_change(5)
+    return returns - returns.T.groupby(SECTORS).transform("mean").T
+
+
+def on_mondays(close):
+    return close.notna().mul(close.index.day_of_week == 0, axis=0) - 0.2
+
+
+class NotesItsFitDate:
+    uses_features = False
+
+    def fit(self, panel, target):
+        self.date_ = panel.market.dates[-1]
+
+    def forecast(self, panel, start):
+        close = panel.market.frame("close")
+        return (close / close.ffill().loc[self.date_]).iloc[start:]
+
+
+class TrainingMeans:
+    uses_features = False
+
+    def fit(self, panel, target):
+        self.means_ = pd.DataFrame(target.values).mean().to_numpy()
+
+    def forecast(self, panel, start):
+        return np.tile(self.means_, (len(panel.market) - start, 1))
+
+
+@dataclass
+class Refits:
+    """Is given a model that has been fitted, and fits it afresh."""
+
+    model: object
+
+    def fit(self, panel, target):
+        self.model.fit(np.nan_to_num(panel.table(target.known)), target.values[target.known])
+
+    def forecast(self, panel, start):
+        return panel.map_rows(lambda rows: self.model.predict(np.nan_to_num(rows)))[start:]
+
+
+class Crosses(bt.Strategy):
+    def __init__(self):
+        self.mean = bt.ind.SMA(self.data, period=10)
+
+    def next(self):
+        self.order_target_percent(target=0.9 * (self.data[0] > self.mean[0]))
+
+
 def block_shape(panel, start):
     return len(panel.market) - start, len(panel.market.symbols)
 
@@ -167,6 +267,17 @@ LEAKS = {
     "feature: scaled by a fixed late day": feature(lambda c: c / c.iloc[499]),
     "reducer: centred on all dates": reducer(lambda x: x - x.mean(axis=0)),
     "reducer: gradient": reducer(lambda x: np.gradient(x, axis=0)),
+    "feature: filtered forward and backward": feature(filtered_both_ways),
+    "feature: linear detrending": feature(lambda c: signal.detrend(c.ffill().fillna(0), axis=0)),
+    "feature: low frequencies": feature(low_frequencies),
+    "feature: bins over all dates": feature(lambda c: c.rank(pct=True).mul(5).round()),
+    "feature: clipped at whole-sample quantiles": feature(winsorised),
+    "feature: gaps filled with the mean": feature(lambda c: c.fillna(c.mean()).pct_change()),
+    "feature: the month's high": feature(lambda c: c.resample("MS").transform("max") / c),
+    "feature: distance to the all-time high": feature(lambda c: c / c.max()),
+    "reducer: scaled by all dates": reducer(lambda x: x / (x.std(axis=(0, 1)) + 1e-9)),
+    "reducer: rolled the wrong way": reducer(lambda x: np.roll(x, -1, axis=0)),
+    "filter: liquid on average": {"universe": Masks(liquid_on_average)},
     "filter: still trades at the end": {
         "universe": Masks(lambda market: market.traded & market.traded[-1])
     },
@@ -200,6 +311,23 @@ HONEST = {
         "per_symbol": True,
     },
     "feature: trailing mean": feature(lambda c: c / c.rolling(20).mean() - 1),
+    "feature: trailing kurtosis": feature(lambda c: c.rolling(20).kurt()),
+    "feature: kurtosis with poor rounding": feature(kurtosis_from_running_sums),
+    "feature: memoised": {"features": [memoised_trailing_mean()], "forecaster": "ridge"},
+    "feature: last week's close": feature(
+        lambda c: c / c.resample("W").last().reindex(c.index, method="ffill")
+    ),
+    "a filter's weights in the script": closes(weighted_returns),
+    "a map of sectors in the script": closes(against_its_sector),
+    "a rule of the calendar": closes(on_mondays),
+    "reads its globals by name": closes(lambda c: eval("np.log(c).diff(3)")),
+    "notes its fit date": {"forecaster": NotesItsFitDate()},
+    "training means": {"forecaster": TrainingMeans()},
+    "refits a fitted model": {
+        "features": ["ohlcv"],
+        "forecaster": Refits(Ridge().fit([[0], [1]], [0, 1])),
+    },
+    "strategy: moving average": {"strategy": Crosses},
     "reducer: centred on each date": reducer(lambda x: x - x.mean(axis=1, keepdims=True)),
     "filter: traded yesterday": {"universe": Masks(lambda m: m.frame("close").shift().notna())},
 }

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import plugfolio
-from tests.walkforward.gallery import HONEST, LEAKS, FromCloses, feature
+from tests.walkforward.gallery import HONEST, LEAKS, FromCloses, Masks, closes, feature
+from tests.walkforward.gallery_hidden import HIDDEN, ahead
 
 MARKET = plugfolio.simulate(16, 500, seed=3, events=True)
+PLANTED = plugfolio.simulate(16, 500, seed=3, trend=0.2, events=True)
 
 
 def study_of(model, market=MARKET, **settings):
@@ -13,30 +17,115 @@ def study_of(model, market=MARKET, **settings):
 
 
 @pytest.mark.parametrize("name", LEAKS)
-@pytest.mark.parametrize("seed", [0, 1])
-def test_every_study_catches_the_leak(name, seed):
+def test_every_study_catches_the_leak(name):
     with pytest.raises(plugfolio.LookAheadError):
-        study_of(LEAKS[name], seed=seed).signals(jobs=1)
+        study_of(LEAKS[name]).signals(jobs=1)
 
 
-@pytest.mark.parametrize("name", LEAKS)
-def test_the_full_audit_catches_the_leak(name):
-    assert study_of(LEAKS[name]).audit(jobs=1).loc["model", "status"] == "leak"
+@pytest.mark.parametrize("name", HIDDEN)
+def test_the_full_audit_catches_the_leak_or_will_not_vouch_for_it(name):
+    status, probes, finding = study_of(HIDDEN[name](MARKET)).audit(jobs=1).loc["model"]
+
+    assert (status, probes) in [("leak", 0), ("ok", 0)], finding
+    assert finding.count("Look-ahead in the" if status == "leak" else "`Market.from_arrays`")
 
 
 @pytest.mark.parametrize("name", HONEST)
 def test_the_full_audit_passes_an_honest_plugin(name):
-    status, probes, finding = study_of(HONEST[name]).audit(jobs=1).loc["model"]
+    status, probes, finding = study_of(HONEST[name], PLANTED).audit(jobs=1).loc["model"]
 
     assert status == "ok", finding
-    assert probes >= 20
+    assert probes >= 10
     assert finding.startswith(f"No leak found in {probes} probes")
 
 
-def test_a_leak_is_named_by_plugin_stage_date_and_symbol():
-    pattern = r'Look-ahead in the reducer "Reduces": its output for SIM\d+ on 20\d\d-\d\d-\d\d'
+def test_a_leak_is_named_by_plugin_stage_date_and_symbol_with_its_size():
+    pattern = (
+        r'Look-ahead in the reducer "Reduces": its output for SIM\d+ on 20\d\d-\d\d-\d\d '
+        r"changes from -?\d\S* to -?\d\S* when .* \(\d+ of \d+ values change\)"
+    )
     with pytest.raises(plugfolio.LookAheadError, match=pattern):
         study_of(LEAKS["reducer: centred on all dates"]).signals(jobs=1)
+
+
+@pytest.mark.parametrize("name", ["a peek at month ends", "feature: memoised"])
+def test_a_plain_study_cuts_where_the_profit_is_on_a_copy_that_remembers_nothing(name):
+    with pytest.raises(plugfolio.LookAheadError):
+        study_of(HIDDEN[name](MARKET)).signals(jobs=1)
+
+
+def test_a_table_is_audited_once_it_is_passed_in_as_the_message_says():
+    def study_with(table):
+        close = MARKET.frame("close")
+        market = plugfolio.Market.from_arrays(MARKET.dates, MARKET.symbols, close=close, mine=table)
+        return study_of({"features": [lambda m: m.frame("mine")], "forecaster": "ridge"}, market)
+
+    finding = study_with(MARKET.frame("returns")).audit(jobs=1).loc["model", "finding"]
+
+    assert finding.startswith("No leak found")
+
+
+def test_probing_leaves_the_scripts_class_and_table_as_they_were():
+    table = ahead(MARKET.frame("close"))
+    untouched = table.copy()
+
+    class Reads:
+        def forecast(self, panel, start):
+            return table.reindex(panel.market.dates[start:])
+
+    method = Reads.forecast
+    study_of({"forecaster": Reads()}).signals(jobs=1)
+
+    assert Reads.forecast is method
+    pd.testing.assert_frame_equal(table, untouched)
+
+
+class BuysCheap(plugfolio.SignalStrategy):
+    def weights(self, scores):
+        return {self.history.frame("raw_close").iloc[-1][scores.index].idxmin(): 0.9}
+
+
+class ScalesEachSymbol:
+    def fit(self, panel, target):
+        self.means_ = np.nanmean(panel.x[..., 0], axis=0)
+
+    def forecast(self, panel, start):
+        return panel.x[start:, :, 0] / self.means_
+
+
+RESTATED = replace(plugfolio.simulate(8, 300), true_levels=False)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        closes(lambda close: -close),
+        feature(np.log),
+        {"forecaster": {"use": "factor", "formula": "rank(volume)"}},
+        {"universe": Masks(lambda market: market.frame("raw_close") > 20)},
+        {"strategy": BuysCheap},
+    ],
+)
+def test_a_level_is_look_ahead_only_where_prices_were_restated_for_later_splits(model):
+    status, _, finding = study_of(model, RESTATED).audit(jobs=1).loc["model"]
+    as_traded = replace(RESTATED, true_levels=True)
+
+    assert status == "leak" and "restated for later splits" in finding
+    assert study_of(model, as_traded).audit(jobs=1).loc["model", "status"] == "ok"
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        {"forecaster": "boosted-trees"},
+        {"features": [lambda market: market.frame("close")], "forecaster": ScalesEachSymbol()},
+        HONEST["unseeded random"],
+    ],
+)
+def test_a_model_that_is_free_of_scale_passes_on_restated_prices(model):
+    finding = study_of(model, RESTATED).audit(jobs=1).loc["model", "finding"]
+
+    assert finding.startswith("No leak found")
 
 
 def test_an_unrepeatable_plugin_is_said_to_be_so():

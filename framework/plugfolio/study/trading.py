@@ -36,7 +36,6 @@ def trade_and_audit(
     market: Market, start: int, plan: Plan, signals: Signals, options: RunOptions
 ) -> tuple[BacktestData, AuditResult]:
     """A strategy that is not built in trades in a process of its own, unless `jobs` is 1."""
-    options = RunOptions(thorough=options) if isinstance(options, bool) else options
     seed = plan.model.seed_for("strategy")
     trader = _Trader(market, start, plan.trading, plan.account, signals, seed, options.thorough)
     if trader.is_built_in or options.jobs == 1:
@@ -57,9 +56,7 @@ def full_audit(
 
 
 def _is_built_in(trading: Trading) -> bool:
-    strategy = trading.strategy
-    code = getattr(strategy, "allocator_class", strategy) if Replay.supports(strategy) else strategy
-    return is_built_in((code, trading.params, trading.sizer, trading.analyzers))
+    return is_built_in((trading.strategy, trading.params, trading.sizer, trading.analyzers))
 
 
 class _Trader:
@@ -168,12 +165,14 @@ class _Trader:
             return replay.backtest(trading.strategy, trading.params, signals)
 
     def _positions(self, backtest: BacktestData, stop: int) -> Outputs:
-        """The shares bought less those sold, by the close of each bar before `stop`."""
-        market, orders = self._panel.market, backtest.orders
-        # By the backtest's own calendar, which a probe may have moved.
-        rows = backtest.equity.index.searchsorted(orders["date"])
-        early = rows < stop - self._start
-        shares = np.zeros((stop - self._start, len(market.symbols)))
-        cells = rows[early], market.positions(orders["symbol"][early])
-        np.add.at(shares, cells, orders["shares"].to_numpy(float)[early])
-        return {0: Output(self.who, market.symbols, self._start, shares.cumsum(axis=0, out=shares))}
+        """The shares traded, and those held, on each bar before `stop`."""
+        market, outputs = self._panel.market, Outputs()
+        for key, table in (("traded", backtest.orders), ("held", backtest.holdings)):
+            # By the backtest's own calendar, which a probe may have moved.
+            rows = backtest.equity.index.searchsorted(table["date"])
+            early = rows < stop - self._start
+            shares = np.zeros((stop - self._start, len(market.symbols)))
+            cells = rows[early], market.positions(table["symbol"][early])
+            np.add.at(shares, cells, table["shares"].to_numpy(float)[early])
+            outputs[key] = Output(self.who, market.symbols, self._start, shares)
+        return outputs

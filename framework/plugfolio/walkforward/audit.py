@@ -20,8 +20,8 @@ _SHARE_OF_VALUE = 1e-5
 _RERUNS = 3
 _NOISE_MARGIN = 4
 _FEWEST_STRAYS = 30
-# Changes to the data, in units of its last digit, that show how far rounding can move an output.
-_JITTERS = (3, -5)
+# Tiny changes to the data, in double and single precision, that show what rounding can do.
+_JITTERS = (2**-38, -(2**-30), 2**-21)
 _JITTER_MARGIN = 10
 # As a multiple of plain rounding: the most that is excused where jitter moved other cells only.
 _MOST_EXCUSED = 100
@@ -69,7 +69,7 @@ class AuditResult:
     on_levels: bool = False
     full: bool = False
     # By plugin and test: the sum of daily profits on a decoy market, and of their squares.
-    evidence: dict[tuple[str, str, str], Floats] = field(default_factory=dict)
+    evidence: dict[tuple[str, str, str, int], Floats] = field(default_factory=dict)
 
     def __add__(self, other: AuditResult) -> AuditResult:
         evidence = {

@@ -19,6 +19,8 @@ _DAYS_A_WEEK = 5
 _EARLY_BARS = 40
 _EARLY_SHARE = 16
 _FEWEST_TO_COMPARE = 5
+# A leak may pay on the next bar, or only over a week or a month.
+HOLDING_BARS = (1, 4, 16)
 
 
 def is_small(market: Market) -> bool:
@@ -142,12 +144,20 @@ def _listings(market: Market) -> Ints:
 
 
 def _profits(scores: Floats, returns: Floats) -> list[Floats]:
-    """Each day's profit, both as how well it told the symbols apart and as money."""
-    across = scores.shape[1] >= _FEWEST_TO_COMPARE
-    scores = np.where(np.isfinite(returns), scores, np.nan)
-    agreement = _standardised(scores, across) * _standardised(returns, across)
-    money = _standardised(scores, False) * _standardised(returns, False)
-    return [agreement.mean(axis=1), money.mean(axis=1)]
+    """Each day's profit, both as how well it told the symbols apart and as money.
+
+    `returns` may run on past the scores. A day counts with the holding period that suits it best.
+    """
+    across, days = scores.shape[1] >= _FEWEST_TO_COMPARE, np.arange(len(scores))
+    scores = np.where(np.isfinite(returns[days]), scores, np.nan)
+    totals = np.pad(np.nan_to_num(returns).cumsum(axis=0), ((1, 0), (0, 0)))
+    held = [totals[np.minimum(days + bars, len(returns))] - totals[days] for bars in HOLDING_BARS]
+
+    def profit(by_date: bool) -> Floats:
+        bets = _standardised(scores, by_date)
+        return np.max([(bets * _standardised(gains, by_date)).mean(axis=1) for gains in held], 0)
+
+    return [profit(across), profit(False)]
 
 
 def _standardised(values: Floats, by_date: bool) -> Floats:

@@ -7,6 +7,8 @@ forecasts the real one.
 
 from __future__ import annotations
 
+import copy
+import datetime as dt
 import io
 import pickle
 from collections.abc import Mapping, Sequence
@@ -26,7 +28,7 @@ from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_from_library
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Run
 from plugfolio.walkforward.copies import Pickler, Snapshot
-from plugfolio.walkforward.cuts import earnable
+from plugfolio.walkforward.cuts import HOLDING_BARS, earnable
 from plugfolio.walkforward.tampering import decoy, redated, scrambled, truncated
 
 _Thing = TypeVar("_Thing")
@@ -91,7 +93,8 @@ def probe_decoy(
 
     An output that `trades` is an account's holdings, which the next bar's prices rightly move.
     """
-    panel = decoy(auditor.panel, seed)
+    start = next(iter(auditor.baseline.values())).start
+    panel = decoy(auditor.panel, seed, start if trades else 0)
     real, own = earnable(auditor.panel.market, fill), earnable(panel.market, fill)
     # A holding earns from the fill on its own bar, and a score from the fill on the next.
     real = np.roll(real, int(trades), axis=0)
@@ -99,24 +102,28 @@ def probe_decoy(
         for key, output in auditor.run(panel, -1).items():
             if key not in auditor.baseline or output.values.ndim != 2:
                 continue
-            rows = slice(output.start, None)
             bets, real_bets = _bets(output), _bets(auditor.baseline[key])
+            gains = {"own": _bounded(own[output.start :]), "real": _bounded(real[output.start :])}
             # A symbol's own drift can be learnt honestly, or be met by chance.
-            surprises = _bounded(real[rows]) - _bounded(real[rows]).mean(axis=0)
+            gains["real"] -= gains["real"].mean(axis=0)
             for way in bets:
-                if not trades:
-                    _add(auditor, (output.who, "own", way), bets[way] * _bounded(own[rows]))
                 # A rule of the calendar times the real market whatever prices it is shown.
                 may_know = way == "symbols" or reads_dates
                 if may_know and _likeness(bets[way], real_bets[way]) > _LEAST_LIKENESS:
-                    _add(auditor, (output.who, "real", way), bets[way] * surprises)
+                    auditor.findings += _evidence(
+                        (output.who, "real", f"{key} {way}"), bets[way], gains["real"]
+                    )
+                if not trades:
+                    auditor.findings += _evidence(
+                        (output.who, "own", f"{key} {way}"), bets[way], gains["own"]
+                    )
 
 
 def weighed(findings: AuditResult) -> AuditResult:
     """`findings` with its evidence judged. Skill on the decoy's own prices is a LookAheadError."""
     judged = replace(findings, doubts=dict(findings.doubts), evidence={})
     chance = _FALSE_ALARMS / max(len(findings.evidence), 1)
-    for (who, prices, _), (total, squares) in findings.evidence.items():
+    for (who, prices, *_), (total, squares) in findings.evidence.items():
         if abs(total) <= -NormalDist().inv_cdf(chance / 2) * np.sqrt(squares):
             continue
         if prices == "own":
@@ -144,12 +151,17 @@ class _Disturber(Pickler):
         self._rng = np.random.default_rng(0)
 
     def persistent_id(self, value: Any) -> int | None:
+        stand_in: Any
         if isinstance(value, Market):
-            stand_in = scrambled(Panel.of(value), -1).market
+            stand_in = scrambled(Panel.of(value), 0).market
         elif isinstance(value, pd.Series | pd.DataFrame) and self._is_table(value):
             stand_in = self._shuffled_table(value)
         elif isinstance(value, np.ndarray) and self._is_array(value):
             stand_in = self._shuffled(value)
+        elif isinstance(value, dict) and _is_by_date(value):
+            values = list(value.values())
+            stand_in = copy.copy(value)
+            stand_in.update(zip(value, values[len(values) // 2 :] + values, strict=False))
         elif hasattr(type(value), "requires_grad") and not self._learns:
             stand_in = value.detach() * 0  # A network's weights, which no `fit` will replace.
         elif _is_model(value) and not hasattr(type(value), "fit"):
@@ -198,6 +210,13 @@ class _Disturber(Pickler):
         return shuffled
 
 
+def _is_by_date(mapping: dict[Any, Any]) -> bool:
+    key = next(iter(mapping), None)
+    parts = key if isinstance(key, tuple) else (key,)
+    has_date = any(isinstance(part, dt.date | np.datetime64) for part in parts)
+    return has_date and len(mapping) >= _FEWEST_LABELLED
+
+
 def _is_model(value: Any) -> bool:
     if isinstance(value, pd.Series | pd.DataFrame) or not is_from_library(value):
         return False
@@ -239,6 +258,10 @@ def _likeness(first: Floats, second: Floats) -> float:
     return float((first * second).sum() / (np.sqrt((first**2).sum() * (second**2).sum()) + 1e-12))
 
 
-def _add(auditor: Auditor, key: tuple[str, str, str], profits: Floats) -> None:
-    daily = profits.sum(axis=1)
-    auditor.findings += AuditResult(evidence={key: np.array([daily.sum(), daily @ daily])})
+def _evidence(test: tuple[str, str, str], bets: Floats, gains: Floats) -> AuditResult:
+    evidence = {}
+    for bars in HOLDING_BARS:
+        held = pd.DataFrame(bets).rolling(bars, min_periods=1).sum().to_numpy()
+        daily = (held * gains).sum(axis=1)
+        evidence[*test, bars] = np.array([daily.sum(), daily @ daily])
+    return AuditResult(evidence=evidence)

@@ -50,13 +50,11 @@ def blanked(panel: Panel, cut: int) -> Panel:
     return replace(panel, market=market, x=blank(panel.x), eligible=blank(panel.eligible))
 
 
-def jittered(panel: Panel, size: int) -> Panel:
-    """Every number changed in its last few digits, all by one factor so that ties stay."""
+def jittered(panel: Panel, size: float) -> Panel:
+    """Every number changed by the tiny share `size`, all by one factor so that ties stay."""
 
     def jitter(array: NDArray[Any]) -> NDArray[Any]:
-        if array.dtype.kind != "f":
-            return array
-        return sealed(array * (1 + size * np.finfo(array.dtype).eps))
+        return sealed(array * (1 + size)) if array.dtype.kind == "f" else array
 
     return replace(panel, market=_changed(panel.market, jitter), x=jitter(panel.x))
 
@@ -67,10 +65,11 @@ def redated(panel: Panel) -> Panel:
     return replace(panel, market=replace(panel.market, dates=dates))
 
 
-def decoy(panel: Panel, seed: int) -> Panel:
+def decoy(panel: Panel, seed: int, first: int = 0) -> Panel:
     """The same dates and symbols, with numbers that forecast neither real prices nor their own.
 
     Each symbol gets another's numbers from another time, and each bar rises or falls by lot.
+    The features come from row `first` on, for a panel that has none before it.
     """
 
     def moved(array: NDArray[Any]) -> NDArray[Any]:
@@ -78,8 +77,13 @@ def decoy(panel: Panel, seed: int) -> Panel:
         return sealed(np.roll(array, 1, axis=1) if array.ndim > 1 else array)
 
     market = _flipped(replace(_changed(panel.market, moved), close_before=None), seed)
-    x, eligible, wanted = map(moved, (panel.x, panel.eligible, panel.wanted))
-    return replace(panel, market=market, x=x, eligible=eligible, wanted=wanted)
+    x, eligible, wanted = (
+        sealed(np.concatenate([array[:first], moved(array[first:])]))
+        for array in (panel.x, panel.eligible, panel.wanted)
+    )
+    return replace(
+        panel, market=market, x=x, eligible=sealed(eligible & market.traded), wanted=wanted
+    )
 
 
 def rescaled(market: Market, factors: NDArray[Any]) -> Market:

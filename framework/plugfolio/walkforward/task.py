@@ -185,7 +185,7 @@ class _FoldAudit:
             rows += cuts.spoken_cuts(scores, start, max(probes.aimed, 1), rng)
         days = np.arange(start, min(start + probes.early, len(market) - 1))
         if probes.aimed and len(days) and scores.size:
-            returns = cuts.earnable(market.window(start, days[-1] + 3), model.fill)[: len(days)]
+            returns = cuts.earnable(market.window(start, len(market)), model.fill)
             # A filter alone scores every symbol alike, and earns by what it leaves out.
             bets = (scores if model.forecaster else np.nan_to_num(scores))[: len(days)]
             best = cuts.profit_cuts(bets, returns[:, columns], days, probes.aimed)
