@@ -135,10 +135,12 @@ def test_a_lead_from_cash_that_lots_left_idle_is_no_lead(cash, grade):
     scores = pd.DataFrame({"A": 1.0, "B": 0.0, "C": 0.0}, market.dates)
     scores.iloc[::4, 1] = 2
     study = study_of(market, cash=cash, strategy=strategy, statistics=NONE)
-    verdict = judge(study.add("m", signals=scores).run(jobs=1))
+    study.add("m", signals=scores)
 
-    assert verdict.grade == grade
-    assert ("of its cash idle" in verdict.headline) == (grade == "behind")
+    for result in (study.run(jobs=1), study.sweep({"strategy.invested": [0.4, 0.5]}, jobs=1)):
+        verdict = judge(result)
+        assert verdict.grade == grade
+        assert ("of its cash idle" in verdict.headline) == (grade == "behind")
 
 
 @pytest.mark.parametrize(("bps", "said"), [(1, False), (25, True)])

@@ -133,7 +133,10 @@ def thread_count(jobs: int | None) -> int:
 def named_rows(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """The tables one below the other, with each one's name in a first column."""
     filled = {name: table for name, table in tables.items() if len(table)} or tables
-    stacked = pd.concat(filled.values(), ignore_index=True)
+    first, *rest = filled.values()
+    # A whole market's signals are too many to copy without need.
+    stacked = pd.concat([first, *rest]) if rest else first.copy(deep=False)
+    stacked.index = pd.RangeIndex(len(stacked))
     lengths = [len(table) for table in filled.values()]
     stacked.insert(0, "name", np.array(list(filled), object).repeat(lengths))
     return stacked

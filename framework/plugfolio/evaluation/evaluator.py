@@ -121,7 +121,7 @@ class Evaluator:
         found |= Measures(tables={"trades": round_trips(backtest), "prices": prices})
         if entry.signals and entry.forecasts:
             found |= self._forecasts(entry, entry.signals)
-        found |= idle_cash(backtest, self.market, self.start, self.account)
+        found |= idle_cash(entry, self.market, self.start, self.account)
         lead = Moments.of(returns_of(backtest.equity) - returns_of(self.baseline))
         horizon = entry.signals.horizon if entry.signals else 1
         found |= Measures(self._plausibility.figures(lead, found.tables.get("ic"), horizon))

@@ -6,22 +6,24 @@ from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.metrics import summary
+from plugfolio.evaluation.rows import ComparisonRow
 
 # Less of an account than this lying idle is only rounding.
 NOTABLY_IDLE = 0.1
 
 
-def idle_cash(backtest: BacktestData, market: Market, start: int, account: Account) -> Measures:
+def idle_cash(row: ComparisonRow, market: Market, start: int, account: Account) -> Measures:
     """`invested`; and if lots may have held it back, `idle_in_lots` and `arr_without_lots`.
 
     Those two come from trading its rebalances again in fractional shares.
     """
-    found = Measures({"invested": (invested := _invested(backtest))})
-    schedule = backtest.schedule
-    if schedule is None or account.fractional or not invested < 1 - NOTABLY_IDLE:
+    found = Measures({"invested": (invested := _invested(row.backtest))})
+    own = row.backtest.schedule
+    schedules = row.followed if own is None else {start: own}
+    if not schedules or account.fractional or not invested < 1 - NOTABLY_IDLE:
         return found
     fractional = account.model_copy(update={"fractional": True})
-    exact = Replay(market, start, fractional).follow({start: schedule})
+    exact = Replay(market, start, fractional).follow(schedules)
     if not (meant := _invested(exact)) > 0:
         return found
     arr = summary(exact.equity, exact.periods_per_year)["arr"]

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.schedule import Schedule
 from plugfolio.walkforward.signals import Signals
 
 
@@ -22,3 +23,5 @@ class ComparisonRow:
     horizons: tuple[int, ...] = ()
     # Bars between fits, if it learns.
     refit: int | None = None
+    # For an account that switched among strategies: the schedule that it took up at each row.
+    followed: dict[int, Schedule] = field(default_factory=dict)

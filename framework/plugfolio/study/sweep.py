@@ -71,10 +71,10 @@ def sweep(
             chosen = _choose(inputs, done, candidates, excess)
             picks = list(dict.fromkeys(chosen.values()))
             _restore_forecasts(experiment, picks, options, progress)
-            followed = _follow(experiment, chosen)
+            followed, row = _follow(experiment, chosen)
         compared = replace(experiment, start=min(chosen), account=followed.plan.account)
-        rows = {WALK_FORWARD: _row(followed, picks)}
-        result = assemble(compared, [followed, *_failures(done.runs)], rows, options, timed, trials)
+        shown = [followed, *_failures(done.runs)]
+        result = assemble(compared, shown, {WALK_FORWARD: row}, options, timed, trials)
         with timed("statistics"):
             result.record.sweep = _record(done, variants, candidates, chosen, excess)
         if awaiting_audit(result):
@@ -160,7 +160,9 @@ def _restore_forecasts(
         released[again.name].forecast = again.forecast
 
 
-def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
+def _follow(
+    experiment: Experiment, chosen: Mapping[int, ModelRun]
+) -> tuple[ModelRun, ComparisonRow]:
     """One account that follows each of `chosen` from its row, with the scores that it acted on."""
     market, picks = experiment.market, list(dict.fromkeys(chosen.values()))
     account = picks[0].plan.account
@@ -176,7 +178,9 @@ def _follow(experiment: Experiment, chosen: Mapping[int, ModelRun]) -> ModelRun:
     followed.plan, followed.forecast = weakest.plan, ModelSignals(signals, weakest.audit, [], {})
     by_row = {row: schedules[run] for row, run in chosen.items()}
     followed.backtest = Replay(market, min(chosen), account).follow(by_row)
-    return followed
+    # Its forecasts are scored only if they are all of one label.
+    alike = all(run.plan.forecasts and run.signals.horizon == signals.horizon for run in picks)
+    return followed, ComparisonRow(followed.backtest, signals, forecasts=alike, followed=by_row)
 
 
 def _least_audited(runs: list[ModelRun]) -> ModelRun:
@@ -195,13 +199,6 @@ def _joined(parts: Mapping[int, Signals]) -> Signals:
         scores[row:stop], eligible[row:stop] = part.scores[row:stop], part.eligible[row:stop]
     alike = all(part.unit == last.unit for part in parts.values())
     return replace(last, scores=scores, eligible=eligible, unit=last.unit if alike else "score")
-
-
-def _row(followed: ModelRun, picks: list[ModelRun]) -> ComparisonRow:
-    """Its forecasts are scored only if they are all of one label."""
-    horizon = followed.signals.horizon
-    alike = all(run.plan.forecasts and run.signals.horizon == horizon for run in picks)
-    return ComparisonRow(followed.backtest, followed.signals, forecasts=alike)
 
 
 def _failures(runs: list[ModelRun]) -> list[ModelRun]:
