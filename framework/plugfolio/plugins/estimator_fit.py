@@ -87,9 +87,12 @@ def fit_estimator(estimator: Any, examples: Examples, target: Target) -> None:
 
 def _fit(estimator: Any, examples: Examples, held: Examples | None, target: Target) -> None:
     steps = [step for _, step in getattr(estimator, "steps", [])]
-    for search in filter(_is_search, [estimator, *steps] if target.validation else []):
+    for search in filter(_is_search, [estimator, *steps]):
         rows = np.arange(len(examples.dates))
-        search.cv = [tuple(rows[part] for part in _split(target, examples.dates))]
+        if target.validation:
+            search.cv = [tuple(rows[part] for part in _split(target, examples.dates))]
+        elif "Group" in type(search.cv).__name__:
+            search.cv = list(search.cv.split(rows, examples.y, examples.dates))
     if held and steps:
         # A pipeline would hand its last step the held-out rows untransformed.
         if len(steps) > 1:

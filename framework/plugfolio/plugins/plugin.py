@@ -114,7 +114,8 @@ def _configured(
         work = partial(target, **settings) if settings else target
         if kind == "feature":
             return work
-        traits = {key: value for key, value in vars(target).items() if not key.startswith("_")}
+        attributes = getattr(target, "__dict__", {})
+        traits = {key: value for key, value in attributes.items() if not key.startswith("_")}
         return SimpleNamespace(**traits, **{_METHODS_BY_KIND[kind][0]: work})
     try:
         made = target(**settings)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cache, partial
 from pathlib import Path
+from types import FunctionType, SimpleNamespace
 from typing import Any, Literal
 
 from pydantic import NonNegativeInt, TypeAdapter, ValidationError
@@ -39,7 +40,7 @@ class Traits:
     lookback: NonNegativeInt | None = None
     # Its `fit` reads `target.weights`. If not, `half_life` leaves old labels out at random.
     uses_weights: bool = False
-    # Its heavy work runs outside the GIL and uses no global state.
+    # It uses no global state, so the global generators need no seeding before each call.
     releases_gil: bool = False
     # Its output is a function of its settings, its code, its `inputs` and the data.
     cacheable: bool = False
@@ -70,7 +71,7 @@ def _declares(plugin: Any, key: str) -> bool:
         return False
     if key == "inputs":
         return bool(getattr(plugin, "cacheable", False))
-    if key == "lookback" and not inspect.isroutine(plugin):
+    if key == "lookback" and not isinstance(plugin, FunctionType | SimpleNamespace):
         # Many a plugin has a setting of this name, which promises nothing about what it reads.
         settings = inspect.signature(type(plugin).__init__).parameters
         return hasattr(type(plugin), key) and key not in settings
@@ -87,7 +88,7 @@ def _refuse_near_misses(name: str, plugin: Any) -> None:
             if _would_suit(meant, value):
                 raise InputError(
                     f'"{name}" has `{own}`, which Plugfolio does not read. Did you mean `{meant}`? '
-                    f"If not, give it another name or a leading underscore."
+                    f"If not, rename it, or define `{meant}` as well."
                 )
 
 

@@ -58,10 +58,6 @@ class Model:
         return self.training.strict
 
     @property
-    def train(self) -> int:
-        return 10**7 if self.training.train == "all" else self.training.train
-
-    @property
     def pooled_stages(self) -> int:
         """How many stages see the whole panel, before it is split by symbol."""
         across = [not self.per_symbol or stage.traits.cross_sectional for stage in self.stages]
