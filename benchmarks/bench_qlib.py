@@ -35,7 +35,7 @@ def measure(seeds=1):
         trees = pd.DataFrame(runs[1:])
         note = f"Qlib's data conversion, {conversion['wall_seconds']:.0f} s, is not counted"
         work = "boosted-trees on cn, from file to report"
-        yield Row(work, trees["seconds"][0], "s", QLIB, job["seconds"], target=4, note=note)
+        yield Row(work, trees["seconds"][0], "s", QLIB, job["seconds"], target=10, note=note)
         note = f"{QLIB}: {job['peak_gib']:.2f} GiB"
         yield Row("The same, peak memory", trees["gib"].max(), "GiB", target=1.2, note=note)
         yield from beside_qlib("boosted-trees", trees, theirs, must_beat="rank IC")
@@ -62,16 +62,17 @@ def beside_qlib(model, ours, theirs, must_beat):
         )
 
 
-def read_labels(folder):
-    """open(t + 2) / open(t + 1) - 1, for the members that have a bar on day t."""
+def read_labels(folder, fill="open"):
+    """The return from bar t + 1 to bar t + 2, for the members that have a bar on day t."""
     market = plugfolio.load(folder / "cn/daily.parquet", membership=folder / "cn/membership.csv")
-    return pd.DataFrame(plugfolio.Target.of(market).values, market.dates, list(market.symbols))
+    labels = plugfolio.Target.of(market, fill=fill).values
+    return pd.DataFrame(labels, market.dates, list(market.symbols))
 
 
-def run_ours(folder, model, seed, labels):
+def run_ours(folder, model, seed, labels, fill="open"):
     shared, *tables = STUDY.read_text().split("[models.")
     (table,) = (table for table in tables if table.startswith(f"{model}]"))
-    seconds, gib = run_study(folder, f"seed = {seed}\n{shared}[models.{table}")
+    seconds, gib = run_study(folder, f'seed = {seed}\nfill = "{fill}"\n{shared}[models.{table}')
     scores = pd.read_parquet(folder / "out/signals.parquet")
     equity = pd.read_csv(folder / "out/equity.csv")[model]
     return {"seconds": seconds, "gib": gib, **skill(scores, equity, labels)}

@@ -68,6 +68,14 @@ def test_a_setting_named_lookback_promises_nothing():
     assert build("feature", Smoothed, Registry()).traits.lookback is None
 
 
+@pytest.mark.parametrize("kind", ["feature", "forecaster"])
+def test_a_function_declares_traits_as_its_attributes(kind):
+    def plain(data, start=0, days=5): ...
+
+    plain.lookback = 9
+    assert build(kind, {"use": plain, "days": 3}, Registry()).traits.lookback == 9
+
+
 @checked
 @dataclass
 class Limited:
