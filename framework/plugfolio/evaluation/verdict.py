@@ -10,7 +10,7 @@ from plugfolio.evaluation.checks import Check, baseline_of, checks_of
 from plugfolio.result.data import ResultData
 from plugfolio.result.formats import counted, percent, ratio
 from plugfolio.result.record import AuditRecord
-from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, Roster
+from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EXCHANGE, SCRIPTED, Roster
 
 Grade = Literal["convincing", "unproven", "behind"]
 
@@ -29,6 +29,10 @@ class Verdict:
     grades: dict[str, Grade]
 
 
+# A script's rows have names that cannot begin a sentence.
+_SUBJECTS = {SCRIPTED: "As scripted, it", EXCHANGE: "Traded as the exchange would, the script"}
+
+
 def judge(result: ResultData) -> Verdict:
     """A lead is convincing only if it passes every check and the full audit."""
     roster = Roster(result)
@@ -39,6 +43,8 @@ def judge(result: ResultData) -> Verdict:
         headline, models = "No model has a result.", result.record.models
         if [model.status for model in models.values()] == ["leak"]:
             headline = f"{next(iter(models))} looked ahead, so it has no result."
+        elif EXCHANGE in models:
+            headline = "The script looks ahead, so its result cannot be earned."
         return Verdict("behind", headline, "Only the baselines are shown.", [], cautions, grades)
     # Among equals the first is named, which has the largest lead.
     best = max(standings.values(), key=lambda s: (s.grade == "convincing", s.has_lead, not s.idle))
@@ -99,15 +105,16 @@ class _Standing:
 
 def _headline(roster: Roster, best: _Standing) -> str:
     name, baseline = best.name, baseline_of(roster, best.name)
+    subject = _SUBJECTS.get(name, name)
     place = " on this simulated market" if roster.run(name).data.simulated else ""
     if not best.has_lead:
         if len(roster.models) > 1:
             return f"No model beat {baseline}{place}."
         if best.idle:
-            return f"{name} {best.idle}, so it beat nothing."
-        return f"{name} did not beat {baseline}{place}."
+            return f"{subject} {best.idle}, so it beat nothing."
+        return f"{subject} did not beat {baseline}{place}."
     margin = _margin(roster, best, roster.baseline(name))
-    headline = f"{name} beat {baseline} by {margin}{place}, {best.doubt}."
+    headline = f"{subject} beat {baseline} by {margin}{place}, {best.doubt}."
     if roster.figure(name, "excess") <= -LEAST_LEAD and (index := _row(roster, name, BENCHMARK)):
         headline += f" It trailed the benchmark by {_margin(roster, best, index)}."
     return headline
@@ -156,7 +163,9 @@ def _summary(roster: Roster, best: _Standing, grades: dict[str, Grade]) -> str:
             "convincingly."
         )
     if sweep := roster.result.record.sweep:
-        sentences.append(f"It chose among {counted(sweep.rivals, 'variant')}, using only their past.")
+        sentences.append(
+            f"It chose among {counted(sweep.rivals, 'variant')}, using only their past."
+        )
     return " ".join(sentences)
 
 
