@@ -108,7 +108,7 @@ def _row(run: ModelRun) -> ComparisonRow:
 def _exhibits(run: ModelRun) -> dict[str, Any]:
     """What its plugins explained, and what its strategy's analyzers found."""
     exhibits = dict(run.forecast.exhibits)
-    for name, analysis in getattr(run.backtest, "analyses", {}).items():
+    for name, analysis in run.backtest.analyses.items():
         flat = pd.json_normalize(record.plain(analysis), sep=" ").T
         exhibits[f"Analyzer {name}"] = flat.set_axis(["value"], axis=1).rename_axis("figure")
     return exhibits

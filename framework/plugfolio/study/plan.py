@@ -144,7 +144,8 @@ class PlanBuilder:
         if name not in self.study.models:
             hint = suggest(name, self.study.models.keys() - within) or "Add it first."
             raise InputError(f'there is no model "{name}" to blend. {hint}')
-        plan = self.plan(name, f"{title}: {name}", within)
+        with located(f'its part "{name}"'):
+            plan = self.plan(name, f"{title}: {name}", within)
         if not plan.forecasts:
             raise InputError(f'"{name}" gives no scores to blend. Give it a forecaster.')
         return BlendPart(name, plan, weight)

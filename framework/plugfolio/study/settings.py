@@ -56,7 +56,7 @@ def _as_moment(value: Any) -> dt.datetime:
 
 def _as_weights(value: Any) -> Any:
     """Names alone weigh alike."""
-    return dict.fromkeys(value, 1) if isinstance(value, list | tuple) else value
+    return dict.fromkeys(map(str, value), 1) if isinstance(value, list | tuple) else value
 
 
 Many = Annotated[list[Any], BeforeValidator(_as_list)]
