@@ -12,7 +12,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import lru_cache, partial
 from importlib import import_module
 from importlib.util import find_spec
@@ -24,7 +24,7 @@ import joblib
 from joblib.externals.loky.backend import get_context
 from threadpoolctl import ThreadpoolController
 
-from plugfolio.errors import PlugfolioError, PluginError
+from plugfolio.errors import InputError, PlugfolioError, PluginError
 from plugfolio.host import folders
 from plugfolio.plugins.identity import own_modules
 from plugfolio.walkforward.calls import globals_restored
@@ -95,15 +95,15 @@ def in_processes(
         return
     context = multiprocessing.get_context("fork") if forks else get_context("loky")
     jobs, workers = min(jobs, len(works)), set[Any]()
-    pool = ProcessPoolExecutor(jobs, context, _settle_in, (works if forks else (),))
+    with _starting():
+        pool = ProcessPoolExecutor(jobs, context, _settle_in, (works if forks else (),))
     positions = {id(work): position for position, work in enumerate(works)}
 
     def submit(work: Work[Any]) -> Work[Any]:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
-            call = partial(_run_inherited, positions[id(work)]) if forks else portable(work)
-            if call is None:
-                return partial(attempt, work)
+        call = partial(_run_inherited, positions[id(work)]) if forks else portable(work)
+        if call is None:
+            return partial(attempt, work)
+        with _starting():
             future = pool.submit(call)
         workers.update(set(multiprocessing.active_children()) - others)
         return future.result
@@ -146,6 +146,19 @@ def _thread_pools(modules: int) -> ThreadpoolController:
     """Finding the libraries is slow, so it is done again only once more modules are imported."""
     import_module("scipy.linalg")  # It has a BLAS of its own, which must be loaded to be limited.
     return ThreadpoolController()
+
+
+@contextmanager
+def _starting() -> Iterator[None]:
+    try:
+        # Python warns of any fork beside threads. `_can_fork` knows those that matter.
+        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            yield
+    except OSError as error:
+        raise InputError(
+            f"No worker process could be started: {error}. Free some memory or room in /dev/shm, "
+            "or set jobs to 1, which needs none."
+        ) from error
 
 
 def _can_fork() -> bool:
