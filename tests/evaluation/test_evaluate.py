@@ -48,8 +48,8 @@ def test_the_benchmark_starts_at_the_same_cash():
     ("missing", "reason"),
     [
         (slice(20), f"begin on {MARKET.dates[20].date()}, after the first decision day"),
-        (slice(200, None), f"ends early, with no price from {MARKET.dates[200].date()}"),
-        (slice(50, 99), f"from {MARKET.dates[50].date()} to {MARKET.dates[98].date()}"),
+        (slice(200, None), f"ends on {MARKET.dates[199].date()}, before the last bar"),
+        (slice(50, 99), f"between {MARKET.dates[49].date()} and {MARKET.dates[99].date()}"),
         (slice(5, None), "covers those dates"),
     ],
 )
@@ -59,6 +59,14 @@ def test_a_benchmark_that_lacks_dates_is_left_out_with_the_true_reason(missing, 
     found = compared(MARKET.with_columns({}, benchmark=index), {}, start=10, bootstrap=0)
     assert "benchmark" not in found.equity and "excess" not in found.metrics
     assert "benchmark is left out" in found.notes[""][0] and reason in found.notes[""][0]
+
+
+@pytest.mark.parametrize(("bars", "step", "said"), [(100, 1, 1), (250, 1, 1), (260, 20, 0)])
+def test_an_index_file_that_ends_early_is_named_by_its_last_date(bars, step, said):
+    index = pd.DataFrame({"close": MARKET.benchmark}, MARKET.dates.rename("date"))[:bars:step]
+    market = plugfolio.load(MARKET.frame("close"), benchmark=index)
+    notes = compared(market, {}, bootstrap=0).notes[""]
+    assert sum(f"ends on {index.index[-1].date()}" in note for note in notes) == said
 
 
 def test_figures_against_the_benchmark_match_plain_pandas():

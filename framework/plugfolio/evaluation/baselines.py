@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from plugfolio.arrays import Floats
+from plugfolio.arrays import Floats, Ints
 from plugfolio.data.market import Market
 from plugfolio.data.packed import row_blocks
 from plugfolio.engine.core.account import Account
@@ -12,6 +12,7 @@ from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import InputError
+from plugfolio.result.formats import counted
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT
 
 # A step of the adjustment factor above this is taken for a split, in estimating a yield.
@@ -42,13 +43,29 @@ def benchmark_gap(market: Market, start: int) -> str | None:
             f"{days[0]}. Give a longer file or a later `start`."
         )
     first = priced.argmin()
+    # The reader carries a price forward for some weeks, so the file stops where the price does.
+    stopped = market.dates[_moves(market.benchmark[: start + first])[-1]].date()
     if priced[first:].any():
-        last = days[first + priced[first:].argmax() - 1]
-        return f"it has no price from {days[first]} to {last}. Fill that gap in its file."
+        again = days[first + priced[first:].argmax()]
+        return f"it has no price between {stopped} and {again}. Fill that gap in its file."
     return (
-        f"it ends early, with no price from {days[first]} to the last bar, {days[-1]}. "
+        f"it ends on {stopped}, before the last bar, {days[-1]}. "
         "Give a longer file or an earlier `end`."
     )
+
+
+def benchmark_notes(market: Market, start: int, periods_per_year: float) -> list[str]:
+    """What makes a benchmark that covers the dates unfair to compare with."""
+    assert market.benchmark is not None
+    notes = _missing_dividends(market, start, periods_per_year)
+    moves = _moves(market.benchmark)
+    flat_bars = len(market) - 1 - moves[-1]
+    if len(moves) > 1 and flat_bars > np.diff(moves).max():
+        notes.append(
+            f"The benchmark ends on {market.dates[moves[-1]].date()}, and is taken as flat for the "
+            f"last {counted(flat_bars, 'bar')}. Give a longer file or an earlier `end`."
+        )
+    return notes
 
 
 def benchmark_equity(market: Market, start: int, account: Account) -> Floats:
@@ -76,7 +93,12 @@ def _equal_weight(market: Market, start: int, account: Account) -> BacktestData:
     return replay.follow({start: Schedule.of(rows, weights)})
 
 
-def missing_dividends(market: Market, start: int, periods_per_year: float) -> list[str]:
+def _moves(index: Floats) -> Ints:
+    """The rows on which it has a new price."""
+    return np.flatnonzero(np.isfinite(index) & (np.diff(index, prepend=np.nan) != 0))
+
+
+def _missing_dividends(market: Market, start: int, periods_per_year: float) -> list[str]:
     """A note if holdings earn dividends that the benchmark may lack."""
     if market.benchmark_has_dividends:
         return []

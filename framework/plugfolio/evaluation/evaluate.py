@@ -11,7 +11,7 @@ import pandas as pd
 from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
-from plugfolio.evaluation.baselines import benchmark_equity, benchmark_gap, missing_dividends
+from plugfolio.evaluation.baselines import benchmark_equity, benchmark_gap, benchmark_notes
 from plugfolio.evaluation.bootstrap import FEWEST_BARS, intervals, lead_p_values
 from plugfolio.evaluation.evaluator import Evaluator
 from plugfolio.evaluation.measures import Measures
@@ -81,7 +81,7 @@ def evaluate(
             notes.append(f"The benchmark is left out: {gap}")
         else:
             equity[BENCHMARK] = benchmark_equity(market, start, account)
-            notes += missing_dividends(market, start, year)
+            notes += benchmark_notes(market, start, year)
     shared = statistics, seed, equity[baseline], year, Cache(cache), thread_count(jobs)
     evaluator = Evaluator(market, start, account, *shared)
     returns = {name: returns_of(curve) for name, curve in equity.items()}
