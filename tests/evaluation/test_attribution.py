@@ -6,6 +6,7 @@ import plugfolio
 from plugfolio.data import packed
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.evaluation.attribution import Attribution, largest_positions, mean_weights
+from plugfolio_strategies.sign import Sign
 
 DATES = pd.to_datetime(["2019-12-27", "2019-12-30", "2019-12-31", "2020-01-02", "2020-01-03"])
 
@@ -115,3 +116,14 @@ def test_an_account_that_never_traded_has_no_rows(by_hand):
     assert tables["attribution"].empty
     assert not tables["sources"].set_index("year").sum().any()
     assert largest_positions(market, idle).empty
+
+
+@pytest.mark.parametrize("fill", ["open", "close"])
+def test_timing_one_stock_is_no_selection(fill):
+    market = plugfolio.simulate(1, 300)
+    scores = np.random.default_rng(0).normal(size=market.shape)
+    backtest = plugfolio.backtest(market, Sign, signals=scores, fill=fill, fractional=True)
+    start = len(market) - len(backtest.equity)
+    found = Attribution(market, start, fill).tables(backtest)["sources"].sum()
+    assert len(backtest.orders) > 100
+    assert abs(found["selection"]) < 1e-6 < min(abs(found["market"]), -found["costs"])

@@ -139,8 +139,8 @@ def test_compared_runs_show_what_differs_and_average_nothing():
     both = plugfolio.compare(runs)
     assert cells(settings.differences(ResultView(both))) == [
         ["Setting", "cheap", "dear"],
-        ["account.slippage_bps", "5", "50"],
         ["account.min_fee", "not set", "5"],
+        ["account.slippage_bps", "5", "50"],
     ]
     assert "account.slippage_bps: 5 in cheap, 50 in dear." in repr(both)
     for label, result in runs.items():

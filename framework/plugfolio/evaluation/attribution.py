@@ -10,7 +10,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.packed import row_blocks
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.evaluation.symbol_bars import symbol_bars
-from plugfolio.evaluation.turnover import traded_values
+from plugfolio.evaluation.turnover import costs_of, traded_values
 
 # The symbol and the sector of interest and borrowing fees, which belong to no trade.
 CASH = "(cash)"
@@ -26,8 +26,9 @@ _POSITIONS = 3
 class Attribution:
     """Splits the profit of backtests that run from row `start` of `market` to its end."""
 
-    def __init__(self, market: Market, start: int) -> None:
+    def __init__(self, market: Market, start: int, fill: str = "open") -> None:
         self._market, self._start = market, start
+        self._fills_at_open = fill == "open" and market.has("open")
         self._size_column = next(filter(market.has, _SIZE_COLUMNS), None)
         # Holdings of the first bar are the opening position, so a year's profit is in later bars.
         self._years, self._year_of = np.unique(market.dates.year[start + 1 :], return_inverse=True)
@@ -44,9 +45,9 @@ class Attribution:
         unowned = {"symbol": CASH, "sector": CASH, "year": self._years, "profit": cash.to_numpy()}
         attribution = pd.concat([by_symbol, pd.DataFrame(unowned).dropna()], ignore_index=True)
 
-        sources = self._exposures(backtest.holdings)
         orders = backtest.orders
-        paid = orders.reindex(columns=["fee", "slippage"]).sum(axis=1).to_numpy(float)
+        sources = self._exposures(backtest.holdings, orders)
+        paid = costs_of(orders).to_numpy(float)
         sources["costs"] = 0 - self._yearly(self._rows(orders), paid)
         sources["cash"] = cash.fillna(0).to_numpy()
         sources["selection"] = change.to_numpy() - sources.sum(axis=1)
@@ -82,39 +83,44 @@ class Attribution:
             }
         )
 
-    def _exposures(self, holdings: pd.DataFrame) -> pd.DataFrame:
-        """What each close's positions earned on the next bar from the market, and from size."""
-        market_return, size_return, usual_size = self._factors
+    def _exposures(self, holdings: pd.DataFrame, orders: pd.DataFrame) -> pd.DataFrame:
+        """What the market and size gave to each close's positions, and to each fill at an open."""
+        usual_size, whole_bar, from_open = self._factors
+        fills = orders.assign(value=traded_values(orders) - orders["slippage"])
         earned = np.zeros((2, len(self._years)))
-        for block in row_blocks((len(holdings), 1)):
-            held = holdings.iloc[block]
-            rows, values = self._rows(held), held["value"].to_numpy(float)
-            earned[0] += self._yearly(rows + 1, values * market_return[rows])
-            if self._size_column:
-                tilts = np.log(self._sizes(rows, self._columns(held))) - usual_size[rows]
-                earned[1] += self._yearly(rows + 1, values * tilts * size_return[rows])
+        for table, earlier, returns in ((holdings, 0, whole_bar), (fills, 1, from_open)):
+            for block in row_blocks((len(table), 1)):
+                part = table.iloc[block]
+                rows, values = self._rows(part) - earlier, part["value"].to_numpy(float)
+                earned[0] += self._yearly(rows + 1, values * returns[0, rows])
+                if self._size_column:
+                    tilts = np.log(self._sizes(rows, self._columns(part))) - usual_size[rows]
+                    earned[1] += self._yearly(rows + 1, values * tilts * returns[1, rows])
         sizes = earned[1] if self._size_column else np.nan
         return pd.DataFrame({"market": earned[0], "size": sizes}, self._years)
 
     @cached_property
-    def _factors(self) -> Floats:
-        """At each close: the market's next return, that of a unit of log size, and its log size.
+    def _factors(self) -> tuple[Floats, Floats, Floats]:
+        """At each close: the market's log size; its next returns, close to close and from the open.
 
-        The market is its members weighted by size. The return to size is how far equal weights
-        led that, over how much smaller they are. So neither portfolio shows any selection.
+        Each of those is a pair: the market's return, and the return to a unit of log size.
         """
         market = self._market
-        factors = np.zeros((3, len(market)))
+        usual_size, returns = np.zeros(len(market)), np.zeros((2, 2, len(market)))
         for block in row_blocks((len(market) - 1 - self._start, len(market.symbols))):
             today = slice(self._start + block.start, self._start + block.stop)
             alive = market.alive(today.start, today.stop)
             close = market.block("close", slice(today.start, today.stop + 1), alive)
-            returns = close[1:] / close[:-1] - 1
-            counted = market.block("member", today, alive) & np.isfinite(returns)
+            moves = close[1:] / close[:-1] - 1
+            counted = market.block("member", today, alive) & np.isfinite(moves)
             bars, columns = np.nonzero(counted)
-            sizes = self._sizes(today.start + bars, alive[columns])
-            factors[:, today] = _cross_sections(bars, returns[counted], sizes, len(returns))
-        return factors
+            members = _Members(bars, self._sizes(today.start + bars, alive[columns]), len(moves))
+            usual_size[today], returns[0, :, today] = members.size, members.returns(moves[counted])
+            if self._fills_at_open:
+                opens = market.block("open", slice(today.start + 1, today.stop + 1), alive)
+                moves = np.nan_to_num((close[1:] / opens - 1)[counted])
+                returns[1, :, today] = members.returns(moves)
+        return usual_size, returns[0], returns[1]
 
     def _sizes(self, rows: Ints, columns: Ints) -> Floats:
         """Market values; NaN where they are not known."""
@@ -181,19 +187,30 @@ def mean_weights(holdings: pd.DataFrame, equity: pd.Series) -> pd.DataFrame:
     return table.sort_values("size", ascending=False, kind="stable", ignore_index=True)
 
 
-def _cross_sections(bars: Ints, returns: Floats, sizes: Floats, count: int) -> Floats:
-    """`Attribution._factors` for `count` bars, from one entry for each member on each bar."""
+class _Members:
+    """The members of some bars, from one entry for each member on each bar.
 
-    def mean(values: Floats, weights: Floats) -> Floats:
-        totals = np.bincount(bars, weights, count)
-        return np.bincount(bars, values * weights, count) / np.where(totals > 0, totals, np.inf)
+    The market is its members weighted by size. The return to size is how far that led equal
+    weights, over how much larger it is. So neither of the two portfolios shows any selection.
+    """
 
-    known = np.isfinite(sizes)
-    logs, equally = np.log(np.where(known, sizes, 1)), known.astype(float)
-    # On a bar when no size is known, every member weighs the same.
-    any_known = np.bincount(bars, equally, count)[bars] > 0
-    by_size = np.where(known, sizes, ~any_known)
-    market, size = mean(returns, by_size), mean(logs, by_size)
-    larger_by = size - mean(logs, equally)
-    slope = (market - mean(returns, equally)) / np.where(larger_by > _ROUNDING, larger_by, np.inf)
-    return np.array([market, slope, size])
+    def __init__(self, bars: Ints, sizes: Floats, count: int) -> None:
+        self._bars, self._count = bars, count
+        known = np.isfinite(sizes)
+        # On a bar when no size is known, every member weighs the same.
+        none_known = np.bincount(bars, known, count)[bars] == 0
+        self._by_size, self._equally = np.where(known, sizes, none_known), known
+        logs = np.log(np.where(known, sizes, 1))
+        self.size = self._mean(logs, self._by_size)
+        larger_by = self.size - self._mean(logs, self._equally)
+        self._larger_by = np.where(larger_by > _ROUNDING, larger_by, np.inf)
+
+    def returns(self, moves: Floats) -> tuple[Floats, Floats]:
+        """Each bar's market return, and its return to a unit of log size."""
+        market = self._mean(moves, self._by_size)
+        return market, (market - self._mean(moves, self._equally)) / self._larger_by
+
+    def _mean(self, values: Floats, weights: np.ndarray) -> Floats:
+        totals = np.bincount(self._bars, weights, self._count)
+        sums = np.bincount(self._bars, values * weights, self._count)
+        return sums / np.where(totals > 0, totals, np.inf)

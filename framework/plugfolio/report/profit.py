@@ -75,8 +75,9 @@ def _panel(view: ResultView, name: str, most_bars: int) -> list[Block]:
             rows.groupby(by, observed=True)["profit"].sum().sort_values(ascending=False)
             for by in ("symbol", "sector")
         )
-        blocks.append(_extremes("stock", by_symbol.rename(view.called)))
-        if view.sectors:
+        if len(by_symbol) > 1:
+            blocks.append(_extremes("stock", by_symbol.rename(view.called)))
+        if len(by_sector) > 1 and view.sectors:
             blocks.append(_extremes("sector", by_sector))
     if len(trips := view.table("trades", name)):
         # The largest gains and losses are those that a reader will want to check.

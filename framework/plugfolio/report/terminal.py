@@ -44,7 +44,8 @@ def show(result: ResultData, console: Console | None = None) -> None:
     for note in notes(view):
         console.print(plain_text(f"Note: {note}", "dim"), soft_wrap=True)
     models = result.record.models.values()
-    if reused := sum(model.cached_folds for model in models):
+    reused = sum(model.cached_folds for model in models)
+    if reused and not result.record.runs:
         folds = counted(max(reused, sum(model.folds for model in models)), "fold")
         console.print(plain_text(f"Reused {reused:,} of {folds} from the cache.", "dim"))
 
