@@ -17,7 +17,7 @@ from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.rebalancer import Rebalancer
-from plugfolio.engine.core.schedule import Schedule, splice
+from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, splice
 from plugfolio.walkforward.signals import Signals
 
 
@@ -40,14 +40,16 @@ class Replay:
         """Whether it works out many days' weights at once from the scores, which is fastest."""
         return issubclass(wrapped_allocator(as_strategy(strategy)) or object, TableAllocator)
 
-    def equity(self, strategy: type, params: Mapping[str, Any], signals: Signals | None) -> Floats:
-        """The equity on each bar from the first decision day."""
+    def equity(
+        self, strategy: type, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
+    ) -> Floats:
+        """The equity on each bar from the first decision day.
+
+        Runs of one strategy that get the same dict as `memo` share what its allocator remembers.
+        """
         if not self.supports(strategy):
             return self.backtest(strategy, params, signals).equity.to_numpy()
-        strategy, ledger = as_strategy(strategy), Ledger(self.context, record=False)
-        rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals)
-        schedules = rebalancer.tables() if self.by_table(strategy) else rebalancer.schedules()
-        return simulate(ledger, schedules).curve
+        return self._unrecorded(strategy, params, signals, memo).curve
 
     def backtest(
         self, strategy: type, params: Mapping[str, Any], signals: Signals | None
@@ -81,8 +83,14 @@ class Replay:
     def schedule(
         self, strategy: type, params: Mapping[str, Any], signals: Signals | None
     ) -> Schedule:
-        """Its rebalances. For one that places its own orders, what it held after each trade."""
-        backtest, market = self.backtest(strategy, params, signals), self.context.market
+        """Its rebalances, for another account to follow."""
+        if not self.supports(strategy):
+            return self.copied(self.backtest(strategy, params, signals))
+        return self._unrecorded(strategy, params, signals).schedule or NO_REBALANCE
+
+    def copied(self, backtest: BacktestData) -> Schedule:
+        """Its schedule; or if it placed its own orders, what it held after each day's trades."""
+        market = self.context.market
         if backtest.schedule is not None:
             return backtest.schedule
         days = pd.DatetimeIndex(backtest.orders.query("shares != 0")["date"].unique())
@@ -94,3 +102,11 @@ class Replay:
     def follow(self, schedules: Mapping[int, Schedule]) -> BacktestData:
         """Trade each schedule from its row until the next, in one account that pays to switch."""
         return replace(simulate(Ledger(self.context), splice(schedules)).outcome(), schedule=None)
+
+    def _unrecorded(
+        self, strategy: type, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
+    ) -> Ledger:
+        strategy, ledger = as_strategy(strategy), Ledger(self.context, record=False)
+        rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals, memo)
+        schedules = rebalancer.tables() if self.by_table(strategy) else rebalancer.schedules()
+        return simulate(ledger, schedules)

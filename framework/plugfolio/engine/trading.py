@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 import backtrader as bt
 import pandas as pd
 
+from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.adapter.params import check_params as check_params
+from plugfolio.engine.adapter.params import study_params as study_params
 from plugfolio.engine.adapter.strategy import SignalStrategy
 from plugfolio.engine.adapter.strategy import as_strategy as as_strategy
 from plugfolio.engine.core import accounting
@@ -18,7 +20,7 @@ from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import WORDING, Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.core.periods import due_rows, later_bars, period_ends
+from plugfolio.engine.core.periods import bars_in, due_rows, later_bars, period_ends
 from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
 from plugfolio.walkforward.signals import Signals
@@ -44,16 +46,23 @@ def trade(
 
 def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:
     """Equal amounts of each symbol eligible on row `start`, in fractional shares, left alone."""
-    in_fractions = account.model_copy(update={"fractional": True})
-    ledger = Ledger(TradingContext(market, start, in_fractions, market.packed))
-    chosen = market.window(start, start + 1).eligible
-    weights = chosen / max(chosen.sum(), 1)
-    result = simulate(ledger, [Schedule.of([start], weights)]).outcome()
+    result = _held(market, start, account, record=True).outcome()
     # Sharing out the cash is this baseline's whole order, not a shortfall in it.
     orders = result.orders
     shared = (orders.status == "cut") & (orders.reason == WORDING[Reason.CASH])
     orders.loc[shared, ["status", "reason"]] = "filled", ""
     return replace(result, notes=(*result.notes, *_idle_cash(result)))
+
+
+def buy_and_hold_equity(market: Market, start: int, account: Account) -> Floats:
+    return _held(market, start, account, record=False).curve
+
+
+def _held(market: Market, start: int, account: Account, record: bool) -> Ledger:
+    in_fractions = account.model_copy(update={"fractional": True})
+    ledger = Ledger(TradingContext(market, start, in_fractions, market.packed), record)
+    chosen = market.window(start, start + 1).eligible
+    return simulate(ledger, [Schedule.of([start], chosen / max(chosen.sum(), 1))])
 
 
 def _idle_cash(baseline: BacktestData) -> list[str]:
@@ -109,7 +118,7 @@ def next_orders(
         due, following = _keeps_to(replay, strategy, params, signals)
     packed = market.packed and Replay.supports(strategy)
     ledger = Ledger(TradingContext(market, last, account, packed))
-    held = ledger.hold(holdings, cash)
+    held, ledger.since = ledger.hold(holdings, cash), last if start is None else start
     if not (due or now):
         traded = simulate(ledger, []).outcome()
     elif Replay.supports(strategy):
@@ -138,12 +147,12 @@ def _keeps_to(
     """Whether the tested schedule decides on the last bar, and when it next will."""
     dates, last = replay.context.market.dates, len(replay.context.market) - 1
     rebalancer = replay.rebalancer(strategy, params, signals)
-    year = replay.context.periods_per_year
     every, due = rebalancer.every, last in rebalancer.rows
     if not isinstance(every, int) and last - 1 in rebalancer.rows[1:]:
         # Yesterday turned out to end its period only now, because a holiday followed it.
         due |= not period_ends(dates[:-1], every)[-1]
-    ahead = int(min(every, year) if isinstance(every, int) else year / 3 + 1)
+    year = replay.context.periods_per_year
+    ahead = int(min(2 * bars_in(every, year), year) + 1)
     calendar = dates.tz_localize(None).append(later_bars(dates, ahead))
     rows = due_rows(calendar, rebalancer.first, every)
     return due, calendar[rows[rows > last][0]] if rows[-1] > last else None

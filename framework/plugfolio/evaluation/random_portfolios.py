@@ -35,16 +35,22 @@ class RandomPortfolios:
     memory: Cache
 
     def returns(
-        self, strategy: Any, params: dict[str, Any], signals: Signals, threads: int
+        self,
+        strategy: Any,
+        params: dict[str, Any],
+        signals: Signals,
+        threads: int,
+        memo: Any = None,
     ) -> Floats:
         """Returns before costs, of shape (bars, draws).
 
         Models share them if they have one universe and one strategy, which only ranks the scores.
+        Each draw starts from `memo`, what the allocator learned from the model's own scores.
         """
 
         def trade(scores: Floats) -> Floats:
             given = replace(signals, scores=scores)
-            return returns_of(self.free.equity(strategy, params, given))
+            return returns_of(self.free.equity(strategy, params, given, dict(memo or {})))
 
         def trade_all(deal: _Dealer) -> Floats:
             with ThreadPoolExecutor(threads) as pool:

@@ -1,6 +1,7 @@
 """`Replays`: what trading a model again shows, on other terms or on random scores."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
 from typing import Any
@@ -12,23 +13,29 @@ from plugfolio.cache import Cache
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.strategy import as_strategy, wrapped_allocator
 from plugfolio.engine.core.account import Account
+from plugfolio.engine.core.ledger import equity_of
 from plugfolio.engine.replay import Replay
+from plugfolio.engine.trading import buy_and_hold_equity
 from plugfolio.evaluation.ladder import ladder
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.metrics import returns_of, summary
+from plugfolio.evaluation.metrics import Rate, returns_of, summary
 from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
 
 # Unless the study says how many, a strategy that decides day by day gets this many draws.
 _FEW_DRAWS = 20
-# One that is slow gets them only on a market of at most this many bars times symbols.
+# One that is slow is traded again only on a market of at most this many bars times symbols.
 _SMALL_MARKET = 100_000
+_STARTS = 5
+# The account's sizes in the capacity curve, as multiples of its cash.
+_SIZES = (0.1, 1, 10, 100, 1000)
+_USUAL_IMPACT = 1.0
 
 
 @dataclass(frozen=True, eq=False)
 class Replays:
-    """`year_and_rate` are the metrics' bars in a year and risk-free rate."""
+    """`baseline` gives the equity of what a lead is measured against, from a row in an account."""
 
     market: Market
     start: int
@@ -37,31 +44,86 @@ class Replays:
     seed: int
     memory: Cache
     threads: int
-    year_and_rate: tuple[float, Any]
+    year_and_rate: tuple[float, Rate]
+    baseline: Callable[[Market, int, Account], Floats] = buy_and_hold_equity
+    _baselines: dict[int, float] = field(default_factory=dict)
 
     def measures(self, entry: ComparisonRow) -> Measures:
-        """Nothing for a strategy that places its own orders."""
+        """The tables ladder, starts, capacity and random. None if it places its own orders."""
         if (schedule := entry.backtest.schedule) is None:
             return Measures()
         curves = ladder(self._free.context, schedule) | {"costs": entry.backtest.equity.to_numpy()}
         steps = [{"step": step, **summary(e, *self.year_and_rate)} for step, e in curves.items()]
-        found = Measures(tables={"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]})
-        return found | self._random(entry, *map(returns_of, (curves["rules"], curves["costs"])))
+        tables = {"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]}
+        # Filled first on the model's own scores, which the random portfolios rely on.
+        memo: dict[Any, Any] = {}
+        if self._is_quick(entry):
+            tables["starts"] = self._starts(entry, memo)
+        if self.market.has("volume") and (self.account.impact or not self.market.packed):
+            tables["capacity"] = self._capacity(entry, memo)
+        gross, net = returns_of(curves["rules"]), returns_of(curves["costs"])
+        return Measures(tables=tables) | self._random(entry, gross, net, memo)
 
     @cached_property
     def _free(self) -> Replay:
         """Under the market's rules, at no cost."""
         return Replay(self.market, self.start, self.account.free())
 
-    def _random(self, entry: ComparisonRow, gross: Floats, net: Floats) -> Measures:
-        draws, strategy = self.statistics.random_portfolios, as_strategy(entry.strategy)
+    def _is_quick(self, entry: ComparisonRow) -> bool:
+        allocator = wrapped_allocator(as_strategy(entry.strategy))
+        return (allocator is not None and not allocator.slow) or self._is_small
+
+    @property
+    def _is_small(self) -> bool:
+        return prod(self.market.shape) <= _SMALL_MARKET
+
+    def _arr_and_lead(self, equity: Floats, start: int) -> dict[str, float]:
+        year = self.year_and_rate[0]
+        if start not in self._baselines:
+            baseline = self.baseline(self.market, start, self.account)
+            self._baselines[start] = summary(baseline, year)["arr"]
+        arr = summary(equity, year)["arr"]
+        return {"arr": arr, "lead": arr - self._baselines[start]}
+
+    def _starts(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
+        """The same scores, traded from each of the first few bars."""
+        rows = []
+        for offset in range(min(_STARTS, (len(self.market) - self.start) // 2)):
+            start = self.start + offset
+            replay = Replay(self.market, start, self.account)
+            equity = replay.equity(entry.strategy, entry.params, entry.signals, memo)
+            where = {"offset": offset, "date": self.market.dates[start]}
+            rows.append(where | self._arr_and_lead(equity, start))
+        return pd.DataFrame(rows)
+
+    def _capacity(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
+        """Smaller and larger accounts, with market impact. The baseline keeps the study's size."""
+        rows, schedule = [], entry.backtest.schedule
+        assert schedule is not None
+        for size in _SIZES:
+            terms = {
+                "cash": size * self.account.cash,
+                "impact": self.account.impact or _USUAL_IMPACT,
+            }
+            replay = Replay(self.market, self.start, self.account.model_copy(update=terms))
+            # An allocator that decides day by day may weigh the account's size, so it is asked.
+            asked = replay.supports(entry.strategy) and not replay.by_table(entry.strategy)
+            if asked and self._is_quick(entry):
+                equity = replay.equity(entry.strategy, entry.params, entry.signals, memo)
+            else:
+                equity = equity_of(replay.context, schedule)
+            rows.append(terms | self._arr_and_lead(equity, self.start))
+        return pd.DataFrame(rows)
+
+    def _random(
+        self, entry: ComparisonRow, gross: Floats, net: Floats, memo: dict[Any, Any]
+    ) -> Measures:
+        draws, strategy = self.statistics.random_portfolios, entry.strategy
         if not (entry.forecasts and entry.signals and draws and net.any()):
             return Measures()
         by_table = Replay.by_table(strategy)
         if not (by_table or "random_portfolios" in self.statistics.model_fields_set):
-            allocator = wrapped_allocator(strategy)
-            slow = allocator is None or allocator.slow
-            if slow and prod(self.market.shape) > _SMALL_MARKET:
+            if not self._is_quick(entry):
                 reason = (
                     "Its strategy would take long to trade on random scores. "
                     "Set `random_portfolios` under [statistics] to run them."
@@ -70,5 +132,5 @@ class Replays:
             draws = _FEW_DRAWS
         portfolios = RandomPortfolios(self._free, self.start, draws, self.seed, self.memory)
         threads = self.threads if by_table else 1
-        drawn = portfolios.returns(strategy, entry.params, entry.signals, threads)
+        drawn = portfolios.returns(strategy, entry.params, entry.signals, threads, memo)
         return rank_among(drawn, gross, net, *self.year_and_rate)

@@ -21,7 +21,7 @@ def choose(excess: Floats, every: int) -> tuple[Ints, Ints]:
     return known, sharpe.argmax(axis=1)
 
 
-def switch_costs(backtest: BacktestData, _: float = 0) -> Floats:
+def switch_costs(backtest: BacktestData) -> Floats:
     """For each bar, the fees and slippage paid on the next one, as a fraction of equity."""
     orders, equity = backtest.orders, backtest.equity
     by_bar = costs_of(orders).groupby(orders["date"]).sum().reindex(equity.index, fill_value=0)

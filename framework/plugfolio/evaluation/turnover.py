@@ -18,7 +18,7 @@ def turnover(backtest: BacktestData) -> float:
     )
 
 
-def break_even_bps(backtest: BacktestData, baseline: pd.Series, _: float = 0) -> float:
+def break_even_bps(backtest: BacktestData, baseline: pd.Series) -> float:
     """The cost of trading, all told, at which the backtest would end level with `baseline`.
 
     In basis points of the value traded, to first order. 0 if it trails even when trading is free.

@@ -8,12 +8,19 @@ from typing import Any
 import backtrader as bt
 from pydantic import ConfigDict, TypeAdapter
 
-from plugfolio.engine.adapter.strategy import SignalStrategy, as_strategy, keywords_of
+from plugfolio.engine.adapter.strategy import (
+    SignalStrategy,
+    as_strategy,
+    keywords_of,
+    wrapped_allocator,
+)
 from plugfolio.errors import InputError, suggest
 from plugfolio.plugins.settings import checked_settings, checked_value
 
 
-def check_params(strategy: type[bt.Strategy], params: Mapping[str, Any]) -> dict[str, Any]:
+def check_params(
+    strategy: type[bt.Strategy], params: Mapping[str, Any], registry: Any = None
+) -> dict[str, Any]:
     """`params` as their declared types. Raises `InputError` for a misspelt or bad one."""
     strategy = as_strategy(strategy)
     if not (isinstance(strategy, type) and issubclass(strategy, bt.Strategy)):
@@ -30,8 +37,22 @@ def check_params(strategy: type[bt.Strategy], params: Mapping[str, Any]) -> dict
     if issubclass(strategy, SignalStrategy):
         allocator = strategy.allocator_class
         own = {key: params.get(key, defaults[key]) for key in keywords_of(allocator)}
-        checked |= checked_settings(strategy.__name__, allocator, own)
+        checked |= checked_settings(strategy.__name__, allocator, own, registry=registry)
     return checked
+
+
+def study_params(
+    strategy: type[bt.Strategy], params: Mapping[str, Any], registry: Any, baseline: str
+) -> dict[str, Any]:
+    """`params` with the study's plugins in place of their names.
+
+    An allocator whose `baseline` is left unset gets the study's, unless that is buy-and-hold.
+    """
+    allocator = wrapped_allocator(strategy)
+    if allocator and "baseline" in keywords_of(allocator) and baseline != "buy-and-hold":
+        params = {"baseline": baseline, **params}
+    checked = check_params(strategy, params, registry)
+    return {key: checked[key] for key in params}
 
 
 def _keywords(strategy: type[bt.Strategy]) -> list[str] | None:

@@ -111,11 +111,15 @@ def as_strategy(target: Any) -> Any:
 
 
 def rebalancer_for(
-    strategy: Any, params: Mapping[str, Any], ledger: Ledger, signals: Signals | None
+    strategy: Any,
+    params: Mapping[str, Any],
+    ledger: Ledger,
+    signals: Signals | None,
+    memo: Any = None,
 ) -> Rebalancer:
     """For the replay of a strategy that only wraps an allocator, with checked `params`."""
     allocator, settings = _parts(strategy, dict(strategy.params._getitems()) | dict(params))
-    return Rebalancer(strategy.__name__, allocator, settings, ledger, signals)
+    return Rebalancer(strategy.__name__, allocator, settings, ledger, signals, memo=memo)
 
 
 def attach(
@@ -136,6 +140,7 @@ class _OwnWeights(Allocator):
         self._strategy = strategy
         vars(self).update(
             sized=strategy.allocator_class.sized,
+            notes=strategy._allocator.notes,
             needs_scores=strategy.needs_scores,
             slots=strategy.slots,
             swaps=strategy.swaps,

@@ -50,7 +50,9 @@ class Ledger:
         self.context, self.bars, self.state = context, context.bars, context.new_state(record)
         self._account = self.state.account[0]
         self._shares = self.state.holdings["shares"]
-        self._record, self._own_orders = record, False
+        # The first decision day; for a real account, that of the backtest which it follows.
+        self.since = context.start
+        self._own_orders = False
         self._fills: list[NDArray[Any]] = []
         self._positions: list[NDArray[Any]] = []
         self._followed: list[Schedule] = []
@@ -67,6 +69,11 @@ class Ledger:
     def curve(self) -> Floats:
         """The equity at each close from the first decision day."""
         return self.state.equity[self.context.start :]
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """The rebalances so far. None without any, or if a strategy placed orders of its own."""
+        return None if self._own_orders or not self._followed else joined(self._followed)
 
     def weights(self) -> Floats:
         """Each symbol's share of equity at the last close."""
@@ -97,7 +104,7 @@ class Ledger:
         """Trade up to the close of the schedule's last rebalance, or of row `until` if later."""
         while not trade_bars(self.bars, self.state, schedule, until):
             self._take_record()
-        if self._record and len(schedule.rows):
+        if len(schedule.rows):
             self._followed.append(schedule)
 
     def open(self, row: int, more_orders: bool = False) -> list[Fill]:
@@ -148,7 +155,7 @@ class Ledger:
             notes=(*context.notes, *notes, *self._warnings(entries, holdings, equity)),
             details=context.details,
             strategy=strategy,
-            schedule=None if self._own_orders or not self._followed else joined(self._followed),
+            schedule=self.schedule,
         )
 
     def _make_room(self) -> int:

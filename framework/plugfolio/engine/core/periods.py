@@ -60,3 +60,10 @@ def due_rows(dates: pd.DatetimeIndex, first: int, every: int | Period) -> Ints:
     due = period_ends(dates, every)[first:]
     due[:1] = True
     return first + np.flatnonzero(due)
+
+
+def bars_in(every: int | Period, periods_per_year: float) -> float:
+    """The usual number of bars from one due row to the next."""
+    if isinstance(every, int):
+        return every
+    return max(periods_per_year / (52 if every == "week" else 12 / _MONTHS[every]), 1)

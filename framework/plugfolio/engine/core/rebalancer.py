@@ -1,6 +1,6 @@
 """`Rebalancer`: asks an allocator for weights on each day of its schedule, for either loop."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from math import inf, isnan, sqrt
 from typing import Annotated, Any, Literal
 
@@ -10,9 +10,9 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
-from plugfolio.engine.core.allocator import Allocator, DecisionDay, TableAllocator
+from plugfolio.engine.core.allocator import Allocator, DecisionDay, Run, TableAllocator
 from plugfolio.engine.core.ledger import Ledger
-from plugfolio.engine.core.periods import Period, due_rows
+from plugfolio.engine.core.periods import Period, bars_in, due_rows
 from plugfolio.engine.core.schedule import NO_LIMIT, NO_REBALANCE, Schedule, Terms
 from plugfolio.engine.core.state import fixed
 from plugfolio.errors import InputError
@@ -46,6 +46,7 @@ class Rebalancer:
         ledger: Ledger,
         signals: Signals | None,
         ready: int = 0,
+        memo: dict[Hashable, Any] | None = None,
     ) -> None:
         context = ledger.context
         market = context.market
@@ -55,6 +56,10 @@ class Rebalancer:
         self._signals = signals or Signals(np.zeros(market.shape, np.float32), market.eligible)
         self._name, self._allocator, self._settings = name, allocator, settings
         self._ledger, self._market, self._columns = ledger, market, np.arange(market.shape[1])
+        spacing = bars_in(settings.every, context.periods_per_year)
+        self._run = Run(
+            ledger, self._signals, settings.invested, spacing, {} if memo is None else memo
+        )
         scores, swaps = self._signals.scores, allocator.swaps()
         self._blank = NO_REBALANCE._replace(
             scores=fixed(scores, np.float32 if scores.dtype == np.float32 else float),
@@ -78,7 +83,8 @@ class Rebalancer:
         """Every rebalance, for `simulate`. Each is asked for once the account has reached it."""
         for turn, row in enumerate(self.rows.tolist()):
             self._ledger.follow(self._blank, until=row)
-            yield self._schedule(turn, self._weights(turn))
+            if self._ledger.equity > 0:
+                yield self._schedule(turn, self._weights(turn))
 
     def tables(self) -> Iterator[Schedule]:
         """The same from a `TableAllocator`, many days at a time.
@@ -103,11 +109,11 @@ class Rebalancer:
     def on_close(self, row: int) -> None:
         """Rebalance if this row, which a broker has just closed, is a day for it."""
         turn = int(self.rows.searchsorted(row))
-        if turn < len(self.rows) and self.rows[turn] == row:
+        if turn < len(self.rows) and self.rows[turn] == row and self._ledger.equity > 0:
             self._ledger.follow(self._schedule(turn, self._weights(turn)))
 
     def notes(self) -> list[str]:
-        notes = []
+        notes = list(self._allocator.notes())
         if not self._scored.any():
             return ["There was never a score to trade on, so the account stayed in cash."]
         if ((self._slots < NO_LIMIT) & (self._slots >= self._scored)).all():
@@ -161,9 +167,8 @@ class Rebalancer:
     def _weights(self, turn: int) -> Floats:
         """One day's weights, as a table of one row."""
         turns, slots = slice(turn, turn + 1), int(self._slots[turn])
-        known = self._ledger, self._signals, self._settings.invested
         answer: Any = self._allocator.allocate(
-            DecisionDay(int(self.rows[turn]), self._scores(turns)[0], slots, *known)
+            DecisionDay(int(self.rows[turn]), self._scores(turns)[0], slots, self._run)
         )
         if isinstance(answer, np.ndarray):
             return self._checked(answer[None], turns, len(self._columns))

@@ -1,0 +1,1 @@
+"""`cost-aware`: expected return less risk and costs, within limits."""
