@@ -14,6 +14,8 @@ from .engine.core.allocator import Allocator as Allocator
 from .engine.core.allocator import DecisionDay as DecisionDay
 from .engine.core.allocator import TableAllocator as TableAllocator
 from .engine.core.costs import Costs as Costs
+from .engine.core.risk import RiskChoice as RiskChoice
+from .engine.core.risk import RiskModel as RiskModel
 from .engine.core.rules import PriceLimit as PriceLimit
 from .engine.core.rules import Rules as Rules
 from .engine.core.rules import Tax as Tax
