@@ -146,13 +146,17 @@ function current(chart) {
 // Draws a chart, or draws it again after anything changed.
 function draw(chart, paperWidth) {
   const { data, layout } = current(chart);
-  // A figure whose labels need room scrolls sideways on a narrow screen.
-  chart.style.minWidth = paperWidth ? "" : `${layout.meta?.min_width ?? 0}px`;
-  const size = { width: paperWidth ?? chart.clientWidth, height: chart.clientHeight };
+  // A figure whose labels need room scrolls sideways on a narrow screen, and shrinks on paper.
+  const least = layout.meta?.min_width ?? 0;
+  chart.style.minWidth = `${least}px`;
+  chart.style.zoom = paperWidth < least ? paperWidth / least : "";
+  const width = Math.max(paperWidth ?? chart.clientWidth, least);
+  const size = { width, height: chart.clientHeight };
   const save = { name: "png", title: "Download as PNG", icon: Plotly.Icons.camera };
+  const reset = isDated(layout) ? "autoScale2d" : "resetScale2d";
   const config = {
     displaylogo: false,
-    modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", { ...save, click: download }]],
+    modeBarButtons: [["zoom2d", "pan2d", reset, { ...save, click: download }]],
     displayModeBar: touch ? false : "hover",
     doubleClick: isDated(layout) ? "autosize" : "reset",
     showTips: false,
@@ -206,8 +210,9 @@ function setZoom(chart, range, year = "") {
 function picture(chart) {
   const { data, layout } = current(chart);
   const block = blockOf(chart);
-  const model = chart.closest(".panel")?.querySelector(".panel-title").textContent;
-  const title = [model, chart.getAttribute("aria-label")].filter(Boolean).join(": ");
+  const model = chart.closest(".panel")?.querySelector(".panel-title").textContent ?? "";
+  const label = chart.getAttribute("aria-label");
+  const title = label.includes(model) ? label : `${model}: ${label}`;
   const note = asText(block.querySelector(".note")?.textContent ?? "");
   const named = new Set([...block.querySelectorAll(".legend button")].map((button) => button.value));
   if (named.size) for (const trace of data) trace.showlegend = named.delete(trace.meta);
@@ -226,7 +231,7 @@ function picture(chart) {
     legend: { orientation: "v", x: 1.01, y: 1, yanchor: "top" },
     paper_bgcolor: themed("#ffffff"),
     margin: { ...layout.margin, t: PICTURE.margin - 20 },
-    width: PICTURE.width,
+    width: Math.max(PICTURE.width, layout.meta?.min_width ?? 0),
     height: Math.max(chart.clientHeight, 400) + PICTURE.margin,
   });
   return { title, data, layout };
