@@ -81,7 +81,7 @@ class Evaluator:
 
     @cached_property
     def _attribution(self) -> Attribution:
-        return Attribution(self.market, self.start)
+        return Attribution(self.market, self.start, self.account.fill)
 
     @cached_property
     def _plausibility(self) -> Plausibility:
