@@ -10,7 +10,7 @@ from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.periods import period_ends
 from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
-from plugfolio.engine.trading import buy_and_hold
+from plugfolio.engine.trading import buy_and_hold, buy_and_hold_equity
 from plugfolio.errors import InputError
 from plugfolio.result.formats import counted
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT
@@ -71,6 +71,14 @@ def benchmark_notes(market: Market, start: int, periods_per_year: float) -> list
 def benchmark_equity(market: Market, start: int, account: Account) -> Floats:
     assert market.benchmark is not None
     return account.cash * market.benchmark[start:] / market.benchmark[start]
+
+
+def baseline_equity(baseline: str, market: Market, start: int, account: Account) -> Floats:
+    if baseline == BENCHMARK:
+        return benchmark_equity(market, start, account)
+    if baseline == EQUAL_WEIGHT:
+        return _equal_weight(market, start, account).equity.to_numpy()
+    return buy_and_hold_equity(market, start, account)
 
 
 def traded_baselines(

@@ -15,6 +15,7 @@ from plugfolio.engine.core.account import Account
 from plugfolio.errors import PlugfolioError
 from plugfolio.evaluation import bootstrap, turnover
 from plugfolio.evaluation.attribution import Attribution, largest_positions
+from plugfolio.evaluation.baselines import baseline_equity
 from plugfolio.evaluation.forecasts import by_horizon, fixed_ranking, score_forecasts
 from plugfolio.evaluation.idle_cash import idle_cash
 from plugfolio.evaluation.measures import Measures
@@ -94,7 +95,8 @@ class Evaluator:
     @cached_property
     def _replays(self) -> Replays:
         shared = self.statistics, self.seed, self.memory, self.threads, self._year_and_rate
-        return Replays(self.market, self.start, self.account, *shared)
+        baseline = partial(baseline_equity, str(self.baseline.name))
+        return Replays(self.market, self.start, self.account, *shared, baseline)
 
     def _curve(self, equity: pd.Series) -> tuple[Measures, pd.DataFrame | None]:
         returns, draws = returns_of(equity), self.statistics.bootstrap

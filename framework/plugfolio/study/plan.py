@@ -13,7 +13,7 @@ import backtrader as bt
 
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.replay import Replay
-from plugfolio.engine.trading import as_strategy, check_params
+from plugfolio.engine.trading import as_strategy, study_params
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.features import build_features, traded_feature
@@ -208,8 +208,9 @@ class PlanBuilder:
         if choice is None or isinstance(choice, Mapping):
             choice = {"use": "sign" if self.symbols == 1 else "top-k", **(choice or {})}
         name, target, params = locate("strategy", choice, self.registry)
-        check_params(strategy := as_strategy(target), params or {})
-        return Trading(name, strategy, params or {})
+        strategy = as_strategy(target)
+        params = study_params(strategy, params or {}, self.registry, self.study.baseline)
+        return Trading(name, strategy, params)
 
     def _configured(self, kind: str, choice: Any) -> Configured:
         """From a class, its "module:Class" path or its name in backtrader, with any settings."""
