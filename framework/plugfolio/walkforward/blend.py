@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -32,7 +33,8 @@ def blend(parts: Sequence[tuple[Signals, float]]) -> Signals:
             eligible |= signals.eligible
     total /= sum(abs(weight) for _, weight in parts)
     total[~scored] = np.nan
-    return Signals(total, eligible, "score", min(signals.horizon for signals, _ in parts))
+    horizon = min(signals.horizon for signals, _ in parts)
+    return replace(parts[0][0], scores=total, eligible=eligible, unit="score", horizon=horizon)
 
 
 def _standardised(scores: Floats) -> Floats:

@@ -24,15 +24,24 @@ class Signals:
     eligible: Bools
     unit: Unit = "score"
     horizon: int = 1
+    dates: pd.DatetimeIndex | None = None
+    symbols: tuple[str, ...] | None = None
 
     @classmethod
     def of(cls, market: Market, scores: Floats, unit: Unit = "score", horizon: int = 1) -> Signals:
         """Scores made elsewhere, kept where the market's symbols are eligible."""
         eligible = market.eligible
-        return cls(np.where(eligible, scores, np.nan), eligible, unit, horizon)
+        kept = np.where(eligible, scores, np.nan)
+        return cls(kept, eligible, unit, horizon, market.dates, market.symbols)
 
     def cut(self, stop: int) -> Signals:
-        return replace(self, scores=self.scores[:stop], eligible=self.eligible[:stop])
+        dates = None if self.dates is None else self.dates[:stop]
+        return replace(self, scores=self.scores[:stop], eligible=self.eligible[:stop], dates=dates)
+
+    def frame(self) -> pd.DataFrame:
+        """The scores as a dates x symbols table of the caller's own."""
+        table = pd.DataFrame(self.scores, self.dates, self.symbols, copy=True)
+        return table.rename_axis(columns="symbol")
 
     def table(self, market: Market) -> pd.DataFrame:
         """One row a score: date, symbol, score."""
