@@ -141,6 +141,8 @@ class Target:
     start: int = 0
     validation: float = 0
     half_life: float | None = None
+    # The price of the next bar at which the label starts: "open" or "close".
+    fill: str = "open"
 
     @property
     def known(self) -> Bools:
@@ -186,9 +188,10 @@ class Target:
         Row t is open(t + 1 + horizon) / open(t + 1) - 1, or the same of the closes if `fill` is
         "close" or there are no opens.
         """
-        price = market.array(fill if market.has(fill) else "close")
+        fill = fill if market.has(fill) else "close"
+        price = market.array(fill)
         values = np.full(market.shape, np.nan)
         stop = max(start, len(market) - 1 - horizon)
         values[start:stop] = price[start + 1 + horizon :] / price[start + 1 : stop + 1] - 1
         values[start:][~(market.eligible if mask is None else mask)[start:]] = np.nan
-        return cls(sealed(values), horizon, start)
+        return cls(sealed(values), horizon, start, fill=fill)

@@ -30,7 +30,8 @@ def make_target(model: Model, history: Market, mask: Bools) -> Target:
         values = Target.of(history, horizon, start, mask, model.fill).values
     if training.label in RELATIVE_LABELS:
         values = np.vstack([values[:start], _relative(values[start:], training.label)])
-    return Target(sealed(values), horizon, start, training.validation, training.half_life)
+    fill = model.fill if history.has(model.fill) else "close"
+    return Target(sealed(values), horizon, start, training.validation, training.half_life, fill)
 
 
 def thinned(target: Target, seed: int) -> Target:
