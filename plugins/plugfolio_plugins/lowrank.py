@@ -152,6 +152,13 @@ class _LowRank:
     def cross_sectional(self) -> bool:
         return self.on == "returns"
 
+    def first_row(self, market: plugfolio.Market, row: int) -> int:
+        if self.on == "features":
+            return row
+        # On a multiple of `every`, so that the fits fall on the same days in any fold.
+        first = row - self.days - self.every - self.window
+        return max(0, first - first % self.every)
+
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
         if self.on == "returns":
             # Only for `explain`: `reduce` makes its own fits as the window rolls.

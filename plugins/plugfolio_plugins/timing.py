@@ -3,9 +3,9 @@
 import plugfolio
 
 
-def bars_to_fill(market: plugfolio.Market) -> int:
+def bars_to_fill(target: plugfolio.Target) -> int:
     """How many close-to-close moves go by between a decision and its fill.
 
-    The next open stands in for today's close; without opens, the fill is at tomorrow's close.
+    The next open stands in for today's close.
     """
-    return 0 if market.has("open") else 1
+    return 0 if target.fill == "open" else 1

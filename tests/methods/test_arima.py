@@ -202,3 +202,11 @@ def test_a_constant_price_is_a_counted_abstention():
     model, scores = forecasts(plugfolio.Market.from_arrays(dates, ["A"], close=np.ones(80)), 50)
     assert np.isnan(scores).all()
     assert "constant" in next(iter(model.abstentions_))
+
+
+def test_a_fill_at_the_next_close_moves_the_forecast_one_bar_on():
+    market = plugfolio.simulate(1, 200)
+    panel, close = plugfolio.Panel.of(market), np.log(market.array("close")[:, 0])
+    model = Arima(order=(1, 0, 0)).fit(panel, plugfolio.Target.of(market, fill="close"))
+    first, second = fit_arima(close, (1, 0, 0)).forecast(2)
+    assert model.forecast(panel, 199).item() == pytest.approx(np.expm1(second - first))

@@ -49,6 +49,7 @@ class Arima:
     unit: ClassVar[str] = "return"
     uses_features: ClassVar[bool] = False
     feature_lookback: ClassVar[int] = 0
+    lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
@@ -61,7 +62,7 @@ class Arima:
         So a symbol that joins the index in mid-block has a model, and one that stays out is free.
         """
         window = self._levels(panel.market.array("close")[target.start :])
-        self.horizon_ = target.horizon
+        self.horizon_, self.delay_ = target.horizon, bars_to_fill(target)
         self.training_ = dict(zip(panel.market.symbols, window.T, strict=True))
         self.fits_ = _Fits()
         return self
@@ -69,7 +70,7 @@ class Arima:
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
         """NaN where a symbol is not eligible or has no model; `abstentions_` counts the latter."""
         market, asked = panel.market, panel.eligible[start:]
-        close, delay = market.array("close"), bars_to_fill(market)
+        close, delay = market.array("close"), self.delay_
         scores = np.full(asked.shape, np.nan)
         self.abstentions_: Counter[str] = Counter()
         for column in np.flatnonzero(asked.any(axis=0)):

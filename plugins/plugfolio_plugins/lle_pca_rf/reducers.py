@@ -43,6 +43,10 @@ class _TwoStages:
         # The per-date steps read every symbol's features, not only the wanted cells'.
         return 0 if self.preprocess == "pooled" else None
 
+    @property
+    def lookback(self) -> int:
+        return 0 if self.preprocess == "pooled" else Fill().lookback
+
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
         if not (~panel.categorical | self._uses_categories).any():
             raise plugfolio.InputError(

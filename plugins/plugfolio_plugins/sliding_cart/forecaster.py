@@ -50,13 +50,18 @@ class SlidingCart(Search):
     feature_lookback: ClassVar[int] = 0
     releases_gil: ClassVar[bool] = True
 
+    def first_row(self, market: plugfolio.Market, row: int) -> int:
+        # On a multiple of `refresh`, so that the refreshes fall on the same days in any fold.
+        first = row - self.refresh - max(self.history, self.window) - self.max_lag - 1
+        return max(0, first - first % self.refresh)
+
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> SlidingCart:
         from sklearn.tree import DecisionTreeClassifier
 
         market, wanted = panel.market, target.known
         days = np.flatnonzero(wanted.any(axis=1))
         wanted[days[: -self.cutoffs]] = False
-        self.horizon_ = target.horizon
+        self.horizon_, self.delay_ = target.horizon, bars_to_fill(target)
         self.columns_ = self._columns(market, wanted)
         descriptors, right = self._training_rows(market, wanted)
         self.accept_ = min(0.5, right.mean()) - 1e-9 if self.accept is None else self.accept
@@ -96,10 +101,9 @@ class SlidingCart(Search):
         """
         market, wanted = panel.market, panel.eligible.copy()
         wanted[:start] = False
-        delay = bars_to_fill(market)
         for matches in self._tradable_matches(market, wanted):
             descriptors = self._descriptors(market, matches)
-            ahead = predicted_returns(market.array("returns"), matches)[:, delay:]
+            ahead = predicted_returns(market.array("returns"), matches)[:, self.delay_ :]
             yield matches.assign(
                 **descriptors,
                 probability=self.tree_.predict_proba(descriptors) @ self.tree_.classes_,
@@ -119,10 +123,10 @@ class SlidingCart(Search):
         self, market: plugfolio.Market, wanted: plugfolio.Bools
     ) -> Iterator[pd.DataFrame]:
         """Those whose predicted returns are all known, and not over before an order can fill."""
-        returns, min_lag = market.array("returns"), 1 + bars_to_fill(market)
+        returns, min_lag = market.array("returns"), 1 + self.delay_
         if self.max_lag < min_lag:
             raise plugfolio.InputError(
-                "These prices have no opens, so `max_lag` must be 2 or more."
+                "Orders fill at the next close, so `max_lag` must be 2 or more."
             )
         for matches in self.matches(returns, wanted, min_lag):
             whole = np.isfinite(predicted_returns(returns, matches)).sum(axis=1) == matches["lag"]
