@@ -148,7 +148,8 @@ class Attribution:
     def _yearly(self, rows: Ints, amounts: Floats) -> Floats:
         bars = rows - self._start - 1
         counts = (bars >= 0) & (bars < len(self._year_of)) & np.isfinite(amounts)
-        return np.bincount(self._year_of[bars[counts]], amounts[counts], len(self._years))
+        sums = np.bincount(self._year_of[bars[counts]], amounts[counts], len(self._years))
+        return sums.astype(float)
 
     def _rows(self, table: pd.DataFrame) -> Ints:
         return self._market.dates.get_indexer(table["date"])

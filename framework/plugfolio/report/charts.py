@@ -104,7 +104,8 @@ def ladder(view: ResultView) -> Chart:
 def capacity(view: ResultView) -> Chart:
     note = (
         f"The lead over {view.against}, a year, had the account started with more or less. Lots "
-        "and least fees hold a small one back; impact and the volume cap, a large one."
+        "and least fees hold a small one back; impact and the volume cap, a large one. Where "
+        "the account sets no impact, 1 is assumed here."
     )
     curves = _series(view, "capacity", "cash", "lead")
     curves = {pen: curve.sort_index().rename(_money) for pen, curve in curves.items()}

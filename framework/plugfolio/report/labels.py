@@ -104,18 +104,17 @@ _OTHERS: dict[str, tuple[str, Format]] = {
     "holding_bars": ("Mean bars held", whole),
 }
 _WHOLE = "Value Orders Bars Cut Refused Profit Market Selection Costs"
-_HEADINGS = {key: entry[0] for key, entry in (METRICS | _OTHERS).items()}
+_KNOWN = {key: (metric.label, metric.write) for key, metric in METRICS.items()} | _OTHERS
 
 # How to write a column, by the heading that `heading_of` gives it.
-COLUMNS: dict[str, Format] = dict.fromkeys(_WHOLE.split(), whole) | {
-    entry[0]: entry[1] for entry in (*METRICS.values(), *_OTHERS.values())
-}
+COLUMNS: dict[str, Format] = dict.fromkeys(_WHOLE.split(), whole) | dict(_KNOWN.values())
 
 
 def heading_of(column: str) -> str:
     """A column's name for a reader. A swept setting, such as strategy.k, keeps its spelling."""
-    words = column if "." in column else column.replace("_", " ").capitalize()
-    return _HEADINGS.get(column, words)
+    if column in _KNOWN:
+        return _KNOWN[column][0]
+    return column if "." in column else column.replace("_", " ").capitalize()
 
 
 def labelled(rows: pd.DataFrame) -> pd.DataFrame:
