@@ -4,6 +4,9 @@ import numpy as np
 import pandas as pd
 
 import plugfolio
+from plugfolio.study.execute import all_succeeded, forecast, run_options
+from plugfolio.study.experiment import resolve
+from plugfolio.walkforward.fitted import FittedModels
 
 MARKET = plugfolio.simulate(12, 300, seed=1, events=True)
 TRENDING = plugfolio.simulate(15, 500, trend=0.5, sectors=0, factors=0, events=True)
@@ -30,8 +33,10 @@ def signals_of(forecaster, market=MARKET, **settings):
 
 
 def fitted_of(forecaster, market=MARKET, **settings):
-    study = study_of(forecaster, market, **settings)
-    return study.run(jobs=1, cache=False).fitted["model"]
+    """What `result.fitted` would hold, without the cost of trading and judging the model."""
+    experiment = resolve(study_of(forecaster, market, **settings))
+    (run,) = all_succeeded(forecast(experiment, run_options(1, False), progress=False))
+    return FittedModels({"model": run.forecast.fitted})["model"]
 
 
 class Keeper:

@@ -56,7 +56,8 @@ class EstimatorAdapter:
         rows = panel.informed(target.known)
         if not rows.any():
             raise Abstain("no training row has a feature yet")
-        table, labels, dates = panel.table(rows), target.values[rows], np.nonzero(rows)[0]
+        table, dates = panel.table(rows), np.nonzero(rows)[0]
+        labels: Any = target.values[rows]
         if is_ranker(self.estimator):
             labels = grades(labels, dates)
         elif self._classifies:
