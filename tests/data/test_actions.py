@@ -64,6 +64,7 @@ def test_the_user_says_what_the_prices_hold(adjusted, expected):
             },
             'adjusted = "all"',
         ),
+        ({"close": [10, 9], "pre_close": [10, 9], "adj_factor": 1}, "none by its factor"),
         ({"close": [10, 11], "currency": ["USD", "EUR"]}, "changes currency"),
     ],
 )
@@ -182,3 +183,38 @@ def test_yahoo_gives_a_coins_volume_in_dollars():
         }
     )
     assert plugfolio.load(rows).array("volume").tolist() == [[100, 2]]
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"adj_close": [9, 9], "dividends": [0, 1], "stock_splits": 0},
+        {"adj_factor": [0.9, 1], "volume": 1, "money": [10, 9]},
+        {"TICKER": "ABC", "PRC": [10, 9], "RET": 0},
+    ],
+)
+def test_a_vendors_file_with_columns_added_or_left_out_keeps_its_dividends(columns):
+    market = plugfolio.load(bars(**{"PRC" if "PRC" in columns else "close": [10, 9]} | columns))
+    assert values(market, "close") == pytest.approx([10, 10])
+    assert market.symbols == (columns.get("TICKER", "ASSET"),)
+
+
+def test_monthly_bars_may_all_have_a_dividend_in_one_month():
+    rows = pd.DataFrame({"date": ["2021-06-30", "2021-07-30"], "close": 10, "pre_close": [10, 9.5]})
+    assert gain({"600001": rows, "600002": rows}) == 10 / 9.5 - 1
+
+
+def test_a_split_that_is_no_number_is_refused():
+    with pytest.raises(plugfolio.InputError, match='"2:1" is not a number'):
+        plugfolio.load(bars(close=[10, 5], split=["", "2:1"]))
+
+
+def test_a_column_of_returns_that_shows_a_dividend_is_asked_about():
+    close = np.array([100.0, 102, 99, 101, 104, 100, 103, 98])
+    returns = pd.Series(close).pct_change()
+    assert [gain(bars(close=close, ret=returns.shift(lag))) for lag in (0, -1)] == [-0.02] * 2
+    rows = bars(close=close, ret=returns + np.array([0] * 7 + [2 / 103]))
+    with pytest.raises(plugfolio.InputError, match=r"2020-01-15.*total_return"):
+        plugfolio.load(rows)
+    assert gain(rows, columns={"total_return": "ret"}) == 0
+    assert gain(rows, adjusted="all") == -0.02

@@ -178,7 +178,7 @@ def test_a_benchmark_is_adjusted_and_never_filled_backwards(write):
     path = write("date,close,adj_close,volume\n2020-01-14,10,5,9\n2020-01-16,6,6,0\n")
     market = plugfolio.load(WEEK, benchmark=path)
     np.testing.assert_array_equal(market.benchmark, [np.nan, 10, 10, 12, 12])
-    assert "no price on 1 bars from 2020-01-13" in market.notes[0]
+    assert market.benchmark_has_dividends
     assert np.isnan(plugfolio.load(YEAR, benchmark=path).benchmark[-1])
 
 

@@ -163,3 +163,12 @@ def test_a_rate_holds_from_its_date(write, text):
 def test_doubtful_rates_are_refused(rates, message):
     with pytest.raises(plugfolio.InputError, match=message):
         load_rates(pd.Series(rates), flat_market(["A"]))
+
+
+def test_bare_intraday_times_of_two_exchanges_need_their_zones():
+    stamps = hours(WEEK, 10, 3, None)
+    assert len(plugfolio.load([rows("A.PA", stamps), rows("B.DE", stamps)])) == 15
+    for zones in (None, {"*.L": "Europe/London"}):
+        with pytest.raises(plugfolio.InputError, match="have no zone"):
+            plugfolio.load([rows("A.L", stamps), rows("B", stamps)], timezone=zones)
+    assert len(plugfolio.load([rows("A.L", stamps), rows("B", stamps)], timezone="UTC")) == 15

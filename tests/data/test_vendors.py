@@ -198,6 +198,7 @@ FILES = [
         False,
     ),
     ("tushare", layout(f"{TUSHARE}, pre_close=pre"), True, True),
+    ("tushare", layout(f"{TUSHARE}, pct_chg=100 * ret"), True, True),
     ("tushare", layout(f"{TUSHARE}, pre_close=pre, adj_factor=7 * total"), True, True),
     (
         "tushare",
@@ -318,7 +319,7 @@ FILES = [
     ),
     (
         "cryptodatadownload",
-        layout("unix=unix, date=compact, symbol=coin, Volume BTC=volume, Volume USDT=amount"),
+        layout("unix=unix, date=date, symbol=coin, Volume BTC=volume, Volume USDT=amount"),
         False,
         True,
     ),

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -99,15 +98,15 @@ def _show(reading: Reading) -> None:
     if others := [header for header in first.headers if header not in reading.roles.values()]:
         _line("Others", listed(others, most=10))
     if market:
-        _show_market(market)
+        _show_market(market, reading.description["adjusted"])
     for note in reading.notes:
         _line("Note", note)
     if lines := _as_settings(reading):
-        _line("Description", "to fix it as it is, paste this at the end of a study")
+        _line("Description", "as settings, for the end of a study file")
         typer.echo("\n".join(f"    {line}" for line in lines))
 
 
-def _show_market(market: Market) -> None:
+def _show_market(market: Market, adjusted: str | None) -> None:
     from plugfolio.data.calendar import periods_per_year
     from plugfolio.data.companions import changes_in
 
@@ -116,18 +115,20 @@ def _show_market(market: Market) -> None:
     _line("Bars", f"{len(market):,}, {span}, {periods_per_year(market.dates):,.0f} a year")
     changes = len(changes_in(market, "factor", 1.0))
     none = "none in the file; unless its prices are adjusted, dividends and splits are losses"
+    none = "in the prices already" if adjusted == "all" else none
     _line("Adjustments", f"{changes:,} dividends and splits" if changes else none)
     restated = 'taken as restated for later splits; if they are as traded, set adjusted = "none"'
+    restated = "restated for later splits" if adjusted else restated
     _line("Levels", "as traded" if market.true_levels else restated)
 
 
 def _as_settings(reading: Reading) -> list[str]:
     """The description as a table of a study file, with the basis of each part beside it."""
-    from plugfolio.data.description import Fact
+    from plugfolio.data.description import Fact, as_toml
     from plugfolio.data.settings import FileSettings
 
     facts = dict(reading.description.facts)
-    named = {role: header for role, header in reading.roles.items() if role != header}
+    named = {role: header for role, header in reading.roles.items() if role != header.lower()}
     if named and "columns" not in facts:
         facts["columns"] = Fact(named, "from the headers")
     paths = [PurePath(file.name) for file in reading.files]
@@ -136,19 +137,11 @@ def _as_settings(reading: Reading) -> list[str]:
         folder = paths[0].parent.name if len({path.parent for path in paths}) == 1 else ""
         pattern = (PurePath(folder) / f"*{paths[0].suffix}").as_posix()
     lines = [
-        f"{key} = {_toml(facts[key].value)}  # {facts[key].basis}"
+        f"{key} = {as_toml(facts[key].value)}  # {facts[key].basis}"
         for key in FileSettings.model_fields
         if key in facts
     ]
-    return lines and [f"[files.{_toml(pattern)}]", *lines]
-
-
-def _toml(value: Any) -> str:
-    if not isinstance(value, dict):
-        return json.dumps(value, ensure_ascii=False)
-    keys = [key if key.isidentifier() and key.isascii() else _toml(key) for key in value]
-    pairs = [f"{key} = {_toml(item)}" for key, item in zip(keys, value.values(), strict=True)]
-    return f"{{ {', '.join(pairs)} }}"
+    return lines and [f"[files.{as_toml(pattern)}]", *lines]
 
 
 def _show_health(market: Market, everything: bool) -> None:

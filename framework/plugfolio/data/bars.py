@@ -109,7 +109,7 @@ def _symbols(table: Table) -> Labels:
         return Labels(np.zeros(table.length, np.int32), [table.title or "ASSET"])
     codes, names = table.symbols(table.roles["symbol"])
     suffix = table.description.vendor.symbol_suffix
-    if not (suffix and (header := table.spelt(suffix.column))):
+    if "symbol" in table.renamed or not (suffix and (header := table.spelt(suffix.column))):
         return Labels(codes, names)
     kinds = table.labels(header)
     endings = [f"-{kind}" if kind and kind not in suffix.plain else "" for kind in kinds.names]
@@ -184,22 +184,25 @@ def _region(table: Table, symbols: list[str]) -> str:
 def _convert_units(
     table: Table, numbers: dict[str, Floats], symbols: Labels, stamps: Stamps, region: str
 ) -> None:
-    headers = dict(table.roles)
     turnover = numbers.get("turnover")
     if turnover is not None and "amount" not in numbers and is_amount(turnover, numbers, stamps):
-        numbers["amount"], headers["amount"] = numbers.pop("turnover"), headers["turnover"]
+        numbers["amount"] = numbers.pop("turnover")
     chinese = any(map(a_share, symbols.names)) or any(chinese_code(one)[1] for one in symbols.names)
     units = find_units(table, numbers, stamps, chinese)
     for role, (unit, _) in units.items():
         numbers[role] = numbers[role] * unit
-        table.notes.append(f'"{headers.get(role, role)}" is read in units of {unit:,.10g}.')
     basis = "; ".join(dict.fromkeys(basis for _, basis in units.values()))
     table.description.settle(
         "units", {role: unit for role, (unit, _) in units.items()} or None, basis
     )
-    close = np.where(numbers["close"] > 0, numbers["close"], np.nan)
     if region == "crypto" and "amount" in numbers and "volume" not in numbers:
-        numbers["volume"] = numbers["amount"] / close
+        numbers["volume"] = _in_coins(numbers["amount"], numbers["close"])
     elif table.description.vendor.coin_volume_in_currency and "volume" in numbers:
         coins = np.array([bool(COIN.fullmatch(name.upper())) for name in symbols.names])
-        numbers["volume"] = numbers["volume"] / np.where(coins[symbols.codes], close, 1)
+        if coins.any():
+            worth = np.where(coins[symbols.codes], numbers["close"], 1)
+            numbers["volume"] = _in_coins(numbers["volume"], worth)
+
+
+def _in_coins(amount: Floats, price: Floats) -> Floats:
+    return amount / np.where(price > 0, price, np.nan)

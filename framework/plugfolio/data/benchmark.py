@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import sealed
-from plugfolio.data.calendar import is_intraday, period_ends
+from plugfolio.data.calendar import is_intraday, last_days
 from plugfolio.data.market import Market
 from plugfolio.data.zones import on_clock_of
 from plugfolio.errors import InputError, listed
@@ -18,18 +18,13 @@ _LONGEST_CARRY = pd.Timedelta(days=35)
 def with_benchmark(market: Market, index: Market, name: str) -> Market:
     if len(index.symbols) > 1:
         raise InputError(f"{name} has {listed(index.symbols)}. A benchmark must be one series.")
-    factor, notes = index.array("factor")[:, 0], market.notes
+    factor = index.array("factor")[:, 0]
     # An index's volume is often zero for want of data, so every close counts.
     closes = pd.Series(index.array("raw_close")[:, 0] * factor, _known_at(index, market)).dropna()
     closes = closes[~closes.index.duplicated(keep="last")]
     benchmark = closes.reindex(market.dates, method="ffill", tolerance=_LONGEST_CARRY).to_numpy()
-    if (lacking := np.isnan(benchmark)).any():
-        first, last = (day.date() for day in market.dates[lacking][[0, -1]])
-        notes += (f"The benchmark has no price on {lacking.sum():,} bars from {first} to {last}.",)
     adjusted = bool((factor != 1).any())
-    return replace(
-        market, benchmark=sealed(benchmark), notes=notes, benchmark_has_dividends=adjusted
-    )
+    return replace(market, benchmark=sealed(benchmark), benchmark_has_dividends=adjusted)
 
 
 def _known_at(index: Market, market: Market) -> pd.DatetimeIndex:
@@ -37,7 +32,7 @@ def _known_at(index: Market, market: Market) -> pd.DatetimeIndex:
     dates = index.dates
     if not is_intraday(dates):
         # Bars of a week or a month are often dated by their first day.
-        if period_ends(market.dates) is None and (ends := period_ends(dates)) is not None:
+        if last_days(market.dates) is None and (ends := last_days(dates)) is not None:
             dates = ends
         return dates + pd.Timedelta(days=1) if is_intraday(market.dates) else dates
     if not is_intraday(market.dates):

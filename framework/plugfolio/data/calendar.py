@@ -32,7 +32,7 @@ def is_intraday(dates: pd.DatetimeIndex) -> bool:
     return not dates.is_normalized
 
 
-def period_ends(dates: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
+def last_days(dates: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
     """Each bar's last weekday, if `dates` are the first days of weeks, months or longer periods."""
     spacing = (dates[1:] - dates[:-1])[:3].min().days if len(dates) > 1 else 0
     if spacing >= 25 and (dates[:3].day <= 5).all():

@@ -124,6 +124,7 @@ def _by_format(text: str, date_format: str) -> int:
 def _readings(text: str) -> tuple[int, ...]:
     """Microseconds since 1970 under each of `_ORDERS`."""
     text = _WEEKDAY.sub("", unicodedata.normalize("NFKC", text).lower()).strip(" ,")
+    text = re.sub(r"(?<= \d\d)-(?=[ap]m$)", ":00 ", text)
     if compact := _COMPACT.fullmatch(text):
         year, month, day, hour, minute, second = compact.groups("00")
         text = f"{year}-{month}-{day} {hour}:{minute}:{second}"

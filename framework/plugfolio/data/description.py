@@ -1,5 +1,6 @@
 """`Description`: what one file is, part by part, and how each part is known."""
 
+import json
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -41,6 +42,13 @@ class Description:
         value, basis = self.facts.get("encoding", ("", ""))
         return value if basis == DETECTED and not value.startswith(("utf", "ascii")) else None
 
+    @property
+    def summary(self) -> str:
+        """A sentence on the parts that bear on a result, or "" if there are none."""
+        keys = [key for key in ("vendor", "adjusted", "units", "timezone") if key in self.facts]
+        parts = [f"{key} = {as_toml(self[key])} ({self.facts[key].basis})" for key in keys]
+        return f"Prices are read with {', '.join(parts)}." if parts else ""
+
     def settle(self, key: str, value: Any, basis: str) -> Any:
         """Note `value`, unless it is None or `key` is settled already. Returns what stands."""
         if value is not None:
@@ -61,3 +69,11 @@ class Description:
 
     def copy(self) -> "Description":
         return Description(self.vendors, dict(self.facts), self.likely)
+
+
+def as_toml(value: Any) -> str:
+    if not isinstance(value, dict):
+        return json.dumps(value, ensure_ascii=False)
+    keys = [key if key.isidentifier() and key.isascii() else as_toml(key) for key in value]
+    pairs = [f"{key} = {as_toml(item)}" for key, item in zip(keys, value.values(), strict=True)]
+    return f"{{ {', '.join(pairs)} }}"

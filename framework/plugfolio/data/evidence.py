@@ -14,7 +14,7 @@ from plugfolio.data.table import Table
 from plugfolio.data.units import bounds, first_day_bounds
 from plugfolio.errors import InputError, listed
 
-_RETURNS = ("total_return", "delisting_return", "change")
+_RETURNS = ("total_return", "delisting_return", "change", "percent_change")
 # No header has these roles unless a vendor or the user says so.
 _FACTORS = ("split_divisor", "split_factor", "dividend_factor", "applied_factor")
 SPECIAL_ROLES = (*_RETURNS, *_FACTORS, "traded_close")
@@ -22,9 +22,12 @@ _RUNNING = ("adj_factor", "adj_close", "adj_divisor")
 # What is still to be applied, by what the prices are adjusted for. A previous close is adjusted
 # along with the close, so it can always be asked.
 _ALWAYS = ("pre_close", "delisting_return")
+_UNNAMED = ("file_factor", "file_return")
 _DIVIDENDS = (*_ALWAYS, "adj_close", "total_return", "dividend", "dividend_factor", "adj_factor")
-_EVERYTHING = (*_DIVIDENDS, "change", "file_factor", "adj_divisor", "split", "split_divisor")
+_EVERYTHING = (*_DIVIDENDS, *_UNNAMED, "change", "adj_divisor", "split", "split_divisor")
 _TO_APPLY = {"all": _ALWAYS, "splits": _DIVIDENDS, "none": _EVERYTHING, None: _EVERYTHING}
+_COMPLETE = {"adj_close", "adj_factor", "total_return"}
+_RETURN = re.compile(r"(daily|total)?ret(urns?)?|pctch(an)?ge?|changepct|涨跌幅")
 _LOOKALIKES = {
     "dividend": re.compile(r"(cash|ex)?div(?!is)(?!.*(yield|yld|ttm|rat|pay))|.*(分红|派息)"),
     "split": re.compile(r"(stock|share)?split|.*(送股|转增)"),
@@ -36,6 +39,10 @@ _LOOKALIKES = {
 def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
     """Those columns by role. Running factors leave `numbers`: their level foretells splits."""
     found = {role: numbers.pop(role) for role in _RUNNING if role in numbers}
+    for role in sorted(table.roles.keys() & {"split", "dividend"}):
+        # A column of words is something else, but "2:1" is a split that would be lost.
+        if not found and re.search(r"\d", "".join(table.labels(table.roles[role]).names)):
+            table.numbers(table.roles[role])
     for role in numbers.keys() & {"pre_close", "split", "dividend"}:
         found[role] = numbers[role]
     for role in table.roles.keys() & SPECIAL_ROLES:
@@ -44,6 +51,16 @@ def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]
         running = found.pop("split_factor")
         found["adj_divisor"] = 1 / np.where(running > 0, running, np.nan)
     close = numbers["close"]
+    if "percent_change" in found:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            found.setdefault(
+                "change", close - (close / (1 + found["percent_change"] / 100)).round(3)
+            )
+        del found["percent_change"]
+    if not found:
+        alike = [name for name in numbers if _RETURN.fullmatch(plain(name).removeprefix("file"))]
+        if alike and not table.description["vendor"]:
+            found["file_return"] = numbers[alike[0]]
     if "delisting_row" in table.roles and "total_return" in found:
         last = table.flags("delisting_row") > 0
         found["delisting_return"] = np.where(last, found["total_return"], np.nan)
@@ -55,7 +72,7 @@ def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]
         scale = close / np.where(found["traded_close"] > 0, found["traded_close"], np.nan)
         if _restore(table, numbers, found, scale):
             table.description.settle("adjusted", "none", "restored from the close as traded")
-    elif "file_factor" in numbers and "factor" not in table.description.vendor.kept.split():
+    elif "file_factor" in numbers:
         found["file_factor"] = numbers["file_factor"]
     return found
 
@@ -70,12 +87,14 @@ def still_to_apply(
         described.settle("adjusted", min(filter(None, stated), default=None), BY_VENDOR)
     # Chinese vendors adjust prices and leave volume and amount as they were.
     least, most = first_day_bounds(numbers, stamps) if region == "cn" else (np.nan, np.nan)
-    factors = found.keys() - {"pre_close", "change"}
+    factors = found.keys() - {"pre_close", "change", *_UNNAMED}
     if (least > 1 or most < 1) and ("pre_close" in found or not factors):
         described.settle("adjusted", "all", "amount over volume is no price of that day")
     elif region == "cn" and "adj_factor" in found and "pre_close" not in found:
         _refuse_factor_held(table, numbers)
-    described.settle("adjusted", vendor.adjusted, BY_VENDOR)
+    # A vendor whose prices usually hold everything has sent others, if a factor comes with them.
+    if vendor.adjusted != "all" or found.keys() <= {"pre_close"}:
+        described.settle("adjusted", vendor.adjusted, BY_VENDOR)
     # Without a factor this proves nothing: adjusted prices pass it since their last dividend.
     if factors and least <= 1 <= most:
         described.settle("adjusted", "none", "amount over volume is a price of that day")
@@ -117,7 +136,7 @@ def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
 
 def _note_unused(table: Table, applied: Collection[str]) -> None:
     """Name each column that looks like a dividend, split, open or volume and plays no part."""
-    complete = any(role in applied for role in ("adj_close", "adj_factor", "total_return"))
+    complete = any(role in applied for role in table.roles.keys() & _COMPLETE)
     for role, pattern in _LOOKALIKES.items():
         is_action = role in ("dividend", "split")
         if (complete or role in applied) if is_action else role in table.roles:

@@ -130,8 +130,9 @@ def _dates(table: Table) -> tuple[Stamps, Stamps]:
     if "published" in roles:
         undated = dated and np.isnat(period).all()
         published = table.dates(roles["published"])
-        # No report is out on the day that its period ends, so such a date is only the period's.
-        published = np.where(published <= period, blank, published)
+        # No report is out as its period ends, so such a date is only the period's.
+        at_the_end = (published <= period) & (published > period - 7 * DAY)
+        published = np.where(at_the_end, blank, published)
         return published, table.dates(roles["date"]) if undated else period
     if not dated:
         if np.isnat(period).all():

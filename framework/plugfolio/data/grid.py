@@ -98,10 +98,11 @@ class Grid:
             self.rows, self.columns = rows, columns
             return
         # Sorting each key with its position attached is several times faster than argsort.
-        both = keys[inside].astype(np.int64) << 32
-        both |= np.flatnonzero(inside)
+        both = keys.astype(np.int64) << 32
+        both |= np.arange(len(both))
+        both = both if inside.all() else both[inside]
         both.sort()
-        self._order, keys = both.astype(np.int32), (both >> 32).astype(np.int32)
+        self._order, keys = both & 0xFFFFFFFF, (both >> 32).astype(np.int32)
         if (keys[1:] == keys[:-1]).any():
             self._firsts = np.flatnonzero(np.diff(keys, prepend=-1))
             keys = keys[self._firsts]

@@ -154,9 +154,8 @@ def long_form(table: Table, value: str) -> Table:
     given = table.description["columns"]
     told = isinstance(given, Mapping) and given.get(value) == "*"
     is_long = value in table.renamed or ("symbol" in roles and _holds_words(table, roles["symbol"]))
-    is_long |= bool(table.description["vendor"])
+    is_long |= bool(table.description["vendor"]) and "close" in roles
     if told or (not is_long and _are_symbols(others)):
-        table.notes.append(f"{table.name} has a column of {value}s for each symbol.")
         table.description.settle("columns", {value: "*"}, "the headers are symbols")
         others = [name for name in others if value == "member" or not _holds_words(table, name)]
         narrowed = replace(table, headers=[*keys, *others])

@@ -54,6 +54,8 @@ def read_market(settings: ReadSettings, registry: Registry | None = None) -> Mar
         if isinstance(settings.data, Mapping | list | tuple):
             market = _in_order(market, (name for part in parts for name in part.symbols.names))
         del parts
+    else:
+        market = _as_stated(market, settings)
     if settings.membership is not None:
         market = with_membership(market, reader.tables(settings.membership))
     if settings.delistings is not None:
@@ -70,6 +72,15 @@ def read_market(settings: ReadSettings, registry: Registry | None = None) -> Mar
         market = _only(market, settings.symbols)
     _refuse_unused(settings.columns, reader.headers)
     pa.default_memory_pool().release_unused()
+    return market
+
+
+def _as_stated(market: Market, settings: ReadSettings) -> Market:
+    """What can still be said of a market that is loaded already."""
+    if settings.adjusted:
+        market = replace(market, true_levels=settings.adjusted == "none")
+    if settings.currency:
+        market = replace(market, currencies=dict.fromkeys(market.symbols, settings.currency))
     return market
 
 

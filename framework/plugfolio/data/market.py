@@ -37,8 +37,9 @@ class Market:
     fundamentals: tuple[str, ...] = ()
     benchmark: Floats | None = None
     simulated: bool = False
-    # How the files were read, in sentences for the report.
+    # Sentences for the report: what a reader should keep in mind, and how the prices were read.
     notes: tuple[str, ...] = ()
+    details: tuple[str, ...] = ()
     # Whether raw prices and volumes are as they traded. If not, their levels may foretell splits.
     true_levels: bool = True
     # "cn" or "crypto" where the files show it; another word where they rule both out.

@@ -74,12 +74,15 @@ def _spells(table: Table, market: Market) -> pd.DataFrame:
         if not roles.keys() & {side, *known}:
             table.refuse_unknown_dates(side)
     labels = table.symbols(symbol_header(table, market))
-    start, end = spell_dates(table, find_symbols(labels.names, market)[labels.codes] >= 0)
+    known = find_symbols(labels.names, market)[labels.codes] >= 0
+    start, end = spell_dates(table, known)
     is_list = "date" in roles and not roles.keys() & {"start_date", "end_date", "delisted"}
     rows = pd.DataFrame(
         {"symbol": labels.spelt_out(), "start": start, "end": end, "on_list": is_list}
     )
-    rows["weight"] = table.read_numbers(roles["weight"])[0] if "weight" in roles else np.nan
+    rows["weight"] = np.nan
+    if "weight" in roles:
+        rows.loc[known, "weight"] = table.where(known).numbers(roles["weight"])
     if "action" in roles and (joins := _joins(table, rows)) is not None:
         return _from_log(rows.assign(joins=joins))
     if not is_list:

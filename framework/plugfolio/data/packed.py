@@ -107,7 +107,7 @@ class Cells:
         """`values` in their cells and `blank` elsewhere. With `carry`, each holds to the next."""
         flat = np.full(self.size, blank, values.dtype)
         flat[self._places] = values
-        if carry:
+        if carry and len(values):
             known = np.zeros(self.size, bool)
             known[self._places] = True
             if not self._spans:

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools, Floats, Ints
-from plugfolio.data.adjustment import Listings, find_factor
+from plugfolio.data.adjustment import find_factor
 from plugfolio.data.bars import PriceRows
 from plugfolio.data.description import Fact
 from plugfolio.data.grid import Grid
 from plugfolio.data.limits import refuse_over
+from plugfolio.data.listings import Listings
 from plugfolio.data.market import PRICES, Market
 from plugfolio.data.packed import Cells, Column, stepped
 from plugfolio.data.symbols import COIN
@@ -70,6 +71,7 @@ def assemble(parts: Sequence[PriceRows], source: str) -> Market:
         labels=labels,
         fundamentals=tuple(name for name in names if name in stored and _VALUATION.fullmatch(name)),
         notes=tuple(dict.fromkeys(notes)),
+        details=tuple(dict.fromkeys(filter(None, (part.description.summary for part in parts)))),
         true_levels=true_levels or all(COIN.fullmatch(symbol.upper()) for symbol in grid.symbols),
         region=_agreed(part.region for part in parts if part.region) or "",
         currencies=_currencies(parts, grid, pairs.get("currency")),
@@ -96,7 +98,7 @@ def _factor(
         if "splits" in bars.shown:
             described.facts["adjusted"] = Fact("splits", "the close does not move on its splits")
         elif "none" in bars.shown:
-            described.settle("adjusted", "none", "the previous close steps on dividends")
+            described.settle("adjusted", "none", "its factor or previous close shows it")
     return column, all(part.description["adjusted"] == "none" for part in parts)
 
 

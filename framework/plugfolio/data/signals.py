@@ -47,7 +47,9 @@ def load_signals(source: Data, market: Market, settings: ReadSettings | None = N
             f"{tables[0].source} has no score on any date of the prices, which run from "
             f"{market.dates[0].date()} to {market.dates[-1].date()}. Date each by its decision day."
         )
-    if np.bincount(given["cell"]).max() > 1:
+    filled = np.zeros(market.shape, bool)
+    filled.ravel()[given["cell"]] = True
+    if filled.sum() < len(given):
         given = given.drop_duplicates(["cell", "stamp", "score"]).sort_values(
             "stamp", kind="stable"
         )

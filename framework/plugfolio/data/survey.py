@@ -101,9 +101,8 @@ def _kind(table: Table) -> str:
     kinds = [kind for word, kind in _WORDS.items() if word in table.name.lower()]
     kinds += [kind for role, kind in _ROLES.items() if role in roles]
     if dated:
-        kinds.append(
-            "fundamentals" if set(table.headers) - set(table.roles.values()) else "membership"
-        )
+        keys = {table.roles.get(role) for role in ("name", *_ROLES_OF_KIND["fundamentals"])}
+        kinds.append("fundamentals" if set(table.headers) - keys else "membership")
     return next(iter(kinds), "unknown")
 
 

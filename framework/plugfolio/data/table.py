@@ -146,6 +146,8 @@ class Table:
         aside = f"{vendor.kept} {vendor.dropped}".split()
         free = [name for name in free if name not in given.values() and plain(name) not in aside]
         roles = assign(free) | given
+        if "ticker" in roles and "symbol" not in given:
+            roles["symbol"] = roles.pop("ticker")
         # DAY and TIME are tickers too, in a wide table whose dates have no header.
         if "date" not in roles or ("date" not in self.renamed and roles["date"] in _TICKERS):
             unknown = [header for header in free[:3] if header not in roles.values()]
@@ -284,19 +286,15 @@ class Table:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             # A copy, as for numbers.
             return cells.cast(pa.timestamp("us"), safe=False).to_numpy().copy()
-        if cells.type == pa.string() and "%" not in (self.description["date_format"] or ""):
-            try:
-                return cells.cast(pa.timestamp("us")).to_numpy()
-            except pa.ArrowInvalid:
-                pass
-        return self._written_dates(header, data)
+        stamps = None if "%" in (self.description["date_format"] or "") else _iso_dates(cells)
+        return self._written_dates(header, data) if stamps is None else stamps
 
     def utc_offsets(self) -> Offsets:
         """How far ahead of UTC each row's date is written; NaT where it does not say."""
         cells = self.fetch(self.header("date"))
         if pa.types.is_timestamp(cells.type) and cells.type.tz:
             return self.dates(self.roles["date"]) - cells.to_numpy().astype("M8[us]")
-        if pa.types.is_temporal(cells.type):
+        if pa.types.is_temporal(cells.type) or _iso_dates(cells) is not None:
             return np.full(self.length, "NaT", "m8[us]")
         codes, names = self.labels(self.roles["date"])
         return read_offsets(names)[codes]
@@ -431,6 +429,14 @@ class Table:
         for header in dict.fromkeys([*first, *self.headers]):
             if header not in others and is_text((cells := self.fetch(header)).type):
                 yield from (clean(cell.as_py()) for cell in cells[:_SAMPLE])
+
+
+def _iso_dates(cells: pa.ChunkedArray) -> Stamps | None:
+    """The cells as dates if all are in ISO form with no zone, which needs no closer look."""
+    try:
+        return cells.cast(pa.timestamp("us")).to_numpy() if cells.type == pa.string() else None
+    except pa.ArrowInvalid:
+        return None
 
 
 def is_text(kind: pa.DataType) -> bool:

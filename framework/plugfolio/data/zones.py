@@ -1,7 +1,7 @@
 """Gives a daily bar its exchange's day, and puts intraday bars on one clock."""
 
 from collections.abc import Mapping, Sequence
-from fnmatch import fnmatch
+from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,7 @@ from plugfolio.arrays import Bools, Ints
 from plugfolio.data.dates import DAY, Offsets, Stamps, shown
 from plugfolio.data.symbols import currency_and_zone
 from plugfolio.data.table import Labels, Table
-from plugfolio.errors import InputError
+from plugfolio.errors import InputError, listed
 
 _HOUR = np.timedelta64(1, "h")
 # From this time of day in UTC, it may be midnight of the next day somewhere.
@@ -28,7 +28,7 @@ class Times:
         self.stamps = stamps
         self.offsets: Offsets | None = None
         self.in_utc: Bools | None = None
-        timed = stamps != stamps.astype("M8[D]")
+        timed = stamps.view("i8") % (DAY // np.timedelta64(1, "us")) != 0
         if not timed.any():
             return
         self.stamps, self.offsets = stamps.copy(), table.utc_offsets()
@@ -56,6 +56,7 @@ def on_one_clock(
             offsets[rows], in_utc[rows] = one.offsets, one.in_utc
     quotes = _live_quotes(stamps, columns)
     if quotes is None:
+        _refuse_unknown_zones(np.isnat(offsets), columns, symbols, source)
         return _by_instant(stamps, offsets)
     if quotes.any():
         notes.append(
@@ -82,7 +83,9 @@ def _zones(table: Table, symbols: Sequence[str]) -> list[str]:
     given = table.description["timezone"] or {}
     patterns = given if isinstance(given, Mapping) else {"*": given}
     ordered = sorted(patterns, key=len, reverse=True)
-    return [next((patterns[key] for key in ordered if fnmatch(name, key)), "") for name in symbols]
+    return [
+        next((patterns[key] for key in ordered if fnmatchcase(name, key)), "") for name in symbols
+    ]
 
 
 def _in_zone(stamps: Stamps, offsets: Offsets, zone: str) -> tuple[Stamps, Offsets]:
@@ -130,6 +133,21 @@ def _at_the_exchange(stamps: Stamps, columns: Ints, symbols: Sequence[str], sour
             )
         stamps[alike.index] += DAY
     return stamps
+
+
+def _refuse_unknown_zones(bare: Bools, columns: Ints, symbols: Sequence[str], source: str) -> None:
+    """Times with no zone may share a row only if their symbols could be of one place."""
+    if not bare.any():
+        return
+    # The offsets of a winter's day stand for the zones, so that Paris goes with Frankfurt.
+    zones = {currency_and_zone(symbol)[1]: symbol for symbol in symbols}
+    places = {zone and pd.Timestamp("2020-01-15", tz=zone).utcoffset() for zone in zones}
+    if len(places) > 1:
+        raise InputError(
+            f"{source}: the times of {symbols[columns[bare].max()]} have no zone, and "
+            f"{listed(zones.values())} may trade in different ones. Name each, as in timezone = "
+            '{ "*" = "America/New_York", "*.L" = "Europe/London" }, or one for all.'
+        )
 
 
 def _by_instant(stamps: Stamps, offsets: Offsets) -> tuple[Stamps, pd.Series | None]:

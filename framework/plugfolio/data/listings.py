@@ -1,0 +1,101 @@
+"""`Listings`: each symbol's priced rows in order, on which adjustments are worked out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from plugfolio.arrays import Bools, Floats, Ints
+from plugfolio.data.dates import shown
+
+CENT = 0.0101
+# No day's trading imitates or hides a step this large, so prices can be checked against it.
+LARGE_STEP = 1.25
+_DAYS_MOVE = 0.15
+
+
+@dataclass
+class Listings:
+    """The rows that have a price, by symbol and then by date. Every array has a value for each."""
+
+    rows: Ints
+    columns: Ints
+    values: dict[str, Floats]
+    dates: pd.DatetimeIndex
+    symbols: Sequence[str]
+    source: str
+    notes: list[str]
+    chinese: bool
+    # What the user or the vendor says that the prices are adjusted for; and what else shows it.
+    stated: str | None
+    adjusted: str | None
+    # What the checks here find them to be adjusted for.
+    shown: set[str] = field(default_factory=set)
+
+    def __getitem__(self, name: str) -> Floats:
+        return self.values[name]
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each symbol's rows begin."""
+        return np.flatnonzero(np.append(True, self.columns[1:] != self.columns[:-1]))
+
+    def only(self, kept: Bools) -> "Listings":
+        if kept.all():
+            return self
+        values = {name: column[kept] for name, column in self.values.items()}
+        return replace(self, rows=self.rows[kept], columns=self.columns[kept], values=values)
+
+    def before(self, values: Floats | Ints) -> Floats:
+        """The value on the symbol's previous row; NaN on its first."""
+        shifted = np.empty(len(values))
+        shifted[1:] = values[:-1]
+        shifted[self.starts] = np.nan
+        return shifted
+
+    def carried(self, values: Floats) -> Floats:
+        """Positive values, each standing in for the symbol's later blanks. NaN before its first."""
+        known = values > 0
+        if known.all():
+            return values
+        return pd.Series(np.where(known, values, np.nan)).groupby(self.columns).ffill().to_numpy()
+
+    def steps(self, levels: Floats) -> Floats:
+        """Each of a running factor's values over the one before; 1 where either is unknown."""
+        levels = self.carried(levels)
+        return np.nan_to_num(levels / self.before(levels), nan=1.0, copy=False)
+
+    def running(self, steps: Floats) -> Floats:
+        """Each symbol's running product of `steps`, from 1 on its first row."""
+        steps[self.starts] = 1
+        return np.concatenate([part.cumprod() for part in np.split(steps, self.starts[1:])])
+
+    def anchored(self, levels: Floats) -> Floats:
+        """A running factor as 1 until its first value, so that its level foretells no split."""
+        levels = self.carried(levels)
+        first = np.isnan(self.before(levels)) & ~np.isnan(levels)
+        anchors = np.ones(len(self.symbols))
+        anchors[self.columns[first]] = levels[first]
+        return np.nan_to_num(levels / anchors[self.columns], nan=1.0, copy=False)
+
+    def powers_shown(self, steps: Floats, large: float) -> Floats:
+        """Whether the close offsets each large step (1), ignores it (0) or repeats it (-1).
+
+        NaN where the close does none of these to within a day's move.
+        """
+        at = np.flatnonzero((steps >= large) | (steps <= 1 / large))
+        size, move = np.log(steps[at]), np.log(self["close"][at] / self["close"][at - 1])
+        powers = np.clip((-move / size).round(), -1, 1)
+        fits = np.abs(move + powers * size) < np.minimum(_DAYS_MOVE, np.abs(size) * 0.45)
+        return np.where(fits, powers, np.nan)
+
+    def earliest(self, at: Ints) -> int:
+        return int(at[self.rows[at].argmin()])
+
+    def day(self, at: int) -> str:
+        return shown(self.dates[self.rows[at]].to_datetime64())
+
+    def place(self, at: int) -> str:
+        return f"{self.source}: {self.symbols[self.columns[at]]}"
