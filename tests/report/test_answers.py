@@ -195,3 +195,16 @@ def test_a_position_and_a_forecast_can_be_plotted(traded):
         traded.plot("prices", symbol="X")
     with pytest.raises(plugfolio.InputError, match='Did you mean "sector"'):
         traded.attribution("sectors")
+
+
+def test_the_curves_against_the_benchmark_end_at_its_figures(traded):
+    ratio = traded.equity["both"] / traded.equity["benchmark"]
+    over, fall = (
+        next(trace.y for trace in traded.plot(chart).data if trace.name == "both")
+        for chart in ("over-benchmark", "active-drawdown")
+    )
+    assert over[-1] == pytest.approx(ratio.iloc[-1] - 1, rel=1e-4)
+    assert min(fall) == pytest.approx(traded.metrics.at["both", "active_mdd"], rel=1e-4)
+    page = render_report(traded)
+    titles = ["Against the benchmark", "Capacity", "Lead by starting bar", "Profit by sector"]
+    assert all(f"<h3>{title}</h3>" in page for title in titles)

@@ -1,3 +1,5 @@
+import re
+
 import pandas as pd
 import pytest
 
@@ -47,3 +49,6 @@ def test_a_sweep_says_how_its_winner_was_chosen(tmp_path):
     assert "It chose among 4 variants, using only their past." in page
     assert "<h2>Sweep</h2>" in page
     assert len(plugfolio.Result.load(tmp_path).tables["sweep"]) == 4
+    chosen = {variant.split()[0] for variant in result.tables["selection"]["variant"]}
+    followed = re.search(r"Follows variants of: ([^.]*)\.", page)[1]
+    assert set(followed.split(", ")) == chosen == {"momentum", "no-change"}

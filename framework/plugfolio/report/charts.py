@@ -42,15 +42,15 @@ def excess(view: ResultView) -> Chart:
     )
 
 
-def over_index(view: ResultView) -> Chart:
-    curves = {pen: ratio - 1 for pen, ratio in _relative(view, _indices(view)).items()}
-    note = "Equity over the index. A line rises while the model is doing better."
-    return figures.lines("Excess over the index", note, curves, "+.1%", PERCENT)
+def over_benchmark(view: ResultView) -> Chart:
+    curves = {pen: ratio - 1 for pen, ratio in _relative(view, _benchmarks(view)).items()}
+    note = "Equity over the benchmark. A line rises while the model is doing better."
+    return figures.lines("Excess over the benchmark", note, curves, "+.1%", PERCENT)
 
 
 def active_drawdown(view: ResultView) -> Chart:
-    curves = {pen: _fall(ratio) for pen, ratio in _relative(view, _indices(view)).items()}
-    note = "How much of its best standing against the index a model had given back."
+    curves = {pen: _fall(ratio) for pen, ratio in _relative(view, _benchmarks(view)).items()}
+    note = "How much of its best standing against the benchmark a model had given back."
     return figures.lines("Active drawdown", note, curves, ".1%", PERCENT)
 
 
@@ -163,8 +163,8 @@ def _fall(curve: pd.Series) -> pd.Series:
     return curve.clip(lower=0) / curve.cummax() - 1
 
 
-def _indices(view: ResultView) -> dict[str, str]:
-    """The index of each model's own run, where it has one."""
+def _benchmarks(view: ResultView) -> dict[str, str]:
+    """The benchmark of each model's own run, where it has one."""
     return {
         name: index
         for name in view.shown

@@ -10,7 +10,7 @@ from plugfolio.report.view import ResultView
 from plugfolio.result.formats import counted, whole
 
 # The best and the worst of this many stocks, or sectors, get a bar.
-_EXTREMES = 7
+_EXTREMES = 8
 # All the price charts of a page share this many bars.
 _BARS = 9_000
 _FEWEST_BARS, _MOST_BARS = 200, 2_500
@@ -89,10 +89,11 @@ def _panel(view: ResultView, name: str, most_bars: int) -> list[Block]:
 
 
 def _extremes(noun: str, profit: pd.Series) -> Chart:
-    """The best and the worst, and between them the sum of the others, so that nothing is lost."""
-    note = f"After costs. The bars sum to {whole(profit.sum())}."
-    if len(others := profit.iloc[_EXTREMES:-_EXTREMES]) > 1:
-        note += f" table-attribution.csv has every {noun}."
-        middle = pd.Series({counted(len(others), f"other {noun}"): others.sum()})
-        profit = pd.concat([profit.iloc[:_EXTREMES], middle, profit.iloc[-_EXTREMES:]])
+    note = f"After costs, {whole(profit.sum())} in all."
+    if len(others := profit.iloc[_EXTREMES:-_EXTREMES]):
+        note += (
+            f" Between the best and the worst, {counted(len(others), f'more {noun}')} made "
+            f"{whole(others.sum())}. table-attribution.csv has them all."
+        )
+        profit = pd.concat([profit.iloc[:_EXTREMES], profit.iloc[-_EXTREMES:]])
     return figures.bars(f"Profit by {noun}", note, profit, ",.0f")

@@ -23,7 +23,7 @@ CHARTS: dict[str, Callable[[ResultView], Chart]] = {
     "equity": charts.equity,
     "excess": charts.excess,
     "drawdown": charts.drawdown,
-    "over-index": charts.over_index,
+    "over-benchmark": charts.over_benchmark,
     "active-drawdown": charts.active_drawdown,
     "rolling-sharpe": charts.rolling_sharpe,
     "lead": charts.lead,

@@ -111,14 +111,14 @@ def _performance(view: ResultView) -> list[Block]:
     curves = [charts.equity(view), charts.drawdown(view), charts.excess(view)]
     curves.append(charts.rolling_sharpe(view))
     if any(run.baseline != BENCHMARK for run in view.runs.values()):
-        curves.append(charts.over_index(view))
+        curves.append(charts.over_benchmark(view))
     curves.append(charts.active_drawdown(view))
     for chart in curves:
         chart.linked = True
     curves[0].role = "summary"
     return [
         *curves,
-        _against_index(view),
+        _against_benchmark(view),
         tables.yearly(view),
         tables.metrics(
             view,
@@ -130,15 +130,15 @@ def _performance(view: ResultView) -> list[Block]:
     ]
 
 
-def _against_index(view: ResultView) -> Table:
+def _against_benchmark(view: ResultView) -> Table:
     columns = ("excess", "tracking_error", "benchmark_ir", "active_mdd")
     names = [name for name in view.rows if name in view.traded]
     rows = {name: {metric: view.figure(name, metric) for metric in columns} for name in names}
     note = (
-        "The excess is the annual return less the index's, and the tracking error is the "
+        "The excess is the annual return less the benchmark's, and the tracking error is the "
         "volatility of the difference. An index without dividends flatters every row."
     )
-    return tables.by_model(view, "Against the index", note, rows)
+    return tables.by_model(view, "Against the benchmark", note, rows)
 
 
 def _luck(view: ResultView) -> list[Block]:

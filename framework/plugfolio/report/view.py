@@ -34,7 +34,7 @@ class ResultView(Roster):
         self.differences = result.record.differences
         kinds = {run.baseline for run in self.runs.values()}
         # What the models are measured against, for use in a sentence.
-        self.against = " or ".join("the index" if k == BENCHMARK else k for k in sorted(kinds))
+        self.against = " or ".join("the benchmark" if k == BENCHMARK else k for k in sorted(kinds))
         # Charts stay legible, and the page small, however many models there are.
         self.shown = self.models[: len(_LOOKS)]
         self.drawn = [*self.shown, *self.baselines]

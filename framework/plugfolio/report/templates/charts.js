@@ -64,7 +64,7 @@ function template() {
 // The first and last moment in a figure. Empty if its dates are not plain text.
 function extent(data) {
   const ends = data.flatMap((trace) => [trace.x?.[0], trace.x?.at?.(-1)]);
-  const moments = ends.filter((date) => typeof date === "string").map(time);
+  const moments = ends.filter((date) => typeof date === "string").map(time).filter(Number.isFinite);
   return moments.length ? [Math.min(...moments), Math.max(...moments)] : [];
 }
 
