@@ -100,7 +100,7 @@ def test_short_or_idle_histories_give_reasons_and_nothing_infinite(bars):
     for table in (found.metrics, *found.tables.values()):
         assert not np.isinf(table.select_dtypes(float)).any(axis=None)
     assert np.isnan(found.metrics.loc["silent", "sharpe"])
-    assert "undefined" in found.notes["silent"][0]
+    assert found.details[0].startswith("silent: ") and "undefined" in found.details[0]
 
 
 def test_zero_turns_a_part_off():

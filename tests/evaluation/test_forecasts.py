@@ -85,7 +85,7 @@ def test_no_change_equals_its_own_baseline_and_says_why_it_has_no_ic():
     found = scored(market, np.zeros(market.shape))
     assert found.figures["mse"] == found.figures["mse_no_change"]
     assert found.figures["mcc"] == 0
-    assert "IC is undefined" in " ".join(found.notes)
+    assert "IC is undefined" in " ".join(found.details)
 
 
 def test_a_silent_model_has_no_coverage():

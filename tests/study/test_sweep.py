@@ -220,6 +220,18 @@ def test_a_plain_backtrader_strategy_is_swept_and_followed():
     assert held["symbol"][-1] == result.run["sweep"]["latest_choice"][-1]
 
 
+def test_a_strategy_is_followed_at_the_size_that_its_sizer_gave():
+    class Buys(bt.Strategy):
+        def next(self):
+            if not self.position:
+                self.buy()
+
+    study = plugfolio.Study(plugfolio.simulate(1, 300), train=100, statistics=QUICK)
+    study.add("bt", strategy=Buys, sizer="PercentSizer")
+    result = swept({"models.bt.sizer.percents": [40, 50]}, study)
+    assert 0.3 < result.metrics.loc["walk-forward", "invested"] < 0.7
+
+
 def test_a_weight_table_that_reads_later_rows_gains_nothing_by_it():
     class Peeks(plugfolio.SignalStrategy):
         params = (("ahead", 0),)

@@ -102,7 +102,7 @@ class Evaluator:
         returns, draws = returns_of(equity), self.statistics.bootstrap
         figures = summary(equity, *self._year_and_rate)
         figures |= further_metrics(returns, returns_of(self.baseline), *self._year_and_rate)
-        found = Measures(figures, notes=_why_undefined(figures, equity))
+        found = Measures(figures, notes=_ruin(equity), details=_why_undefined(figures))
         if not draws or len(returns) < bootstrap.FEWEST_BARS:
             return found, None
         return found, bootstrap.resample(returns, draws, self.seed, *self._year_and_rate)
@@ -157,16 +157,20 @@ def _code(strategy: type | None) -> type | None:
     return (strategy and wrapped_allocator(as_strategy(strategy))) or strategy
 
 
-def _why_undefined(figures: dict[str, float], equity: pd.Series) -> list[str]:
-    notes = []
-    if len(ruined := equity.index[equity <= 0]):
-        notes.append(f"It was ruined on {ruined[0].date()}, which counts as a loss of 100%.")
+def _ruin(equity: pd.Series) -> list[str]:
+    if not len(ruined := equity.index[equity <= 0]):
+        return []
+    return [f"It was ruined on {ruined[0].date()}, which counts as a loss of 100%."]
+
+
+def _why_undefined(figures: dict[str, float]) -> list[str]:
+    reasons = []
     if np.isnan(figures["volatility"]):
-        notes.append("Sharpe ratio and volatility are undefined: they need two returns.")
+        reasons.append("Sharpe ratio and volatility are undefined: they need two returns.")
     elif np.isnan(figures["sharpe"]):
-        notes.append("The Sharpe ratio is undefined: its returns never vary.")
+        reasons.append("The Sharpe ratio is undefined: its returns never vary.")
     elif figures["mdd"] == 0:
-        notes.append("The Calmar ratio is undefined: it never fell.")
+        reasons.append("The Calmar ratio is undefined: it never fell.")
     if np.isnan(figures["arr"]):
-        notes.append("The annual return is undefined: the period is too short to annualise.")
-    return notes
+        reasons.append("The annual return is undefined: the period is too short to annualise.")
+    return reasons

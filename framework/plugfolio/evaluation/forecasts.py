@@ -143,7 +143,7 @@ def _orderings(daily: pd.DataFrame) -> Measures:
     daily = daily.dropna(subset="rank_ic")
     if daily.empty:
         reason = f"IC is undefined: no date has {_FEWEST_SYMBOLS} symbols with differing scores."
-        return Measures(notes=[reason])
+        return Measures(details=[reason])
     means = [(quantile, daily[f"q{quantile}"].mean()) for quantile in _QUANTILES]
     quantiles = pd.DataFrame(means, columns=["quantile", "mean_return"]).dropna(ignore_index=True)
     correlations = daily[["ic", "rank_ic"]]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
+from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError
 from plugfolio.evaluation.metrics import FIVE, Rate, per_period, returns_of, risk_free_rate, summary
@@ -38,6 +39,7 @@ from plugfolio.study.experiment import Experiment, StudyInputs, model_names
 from plugfolio.study.grid import Variant, label_of, variants_of
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place
+from plugfolio.study.trading import trade_and_audit
 from plugfolio.study.variants import VariantRuns, run_variants
 from plugfolio.walkforward.calls import globals_restored, seed_globals
 from plugfolio.walkforward.runner import ModelSignals, RunOptions
@@ -71,7 +73,7 @@ def sweep(
             chosen = _choose(inputs, done, candidates, excess)
             picks = list(dict.fromkeys(chosen.values()))
             _restore_forecasts(experiment, picks, options, progress)
-            followed, row = _follow(experiment, chosen)
+            followed, row = _follow(experiment, chosen, options)
         compared = replace(experiment, start=min(chosen), account=followed.plan.account)
         shown = [followed, *_failures(done.runs)]
         result = assemble(compared, shown, {WALK_FORWARD: row}, options, timed, trials)
@@ -161,17 +163,12 @@ def _restore_forecasts(
 
 
 def _follow(
-    experiment: Experiment, chosen: Mapping[int, ModelRun]
+    experiment: Experiment, chosen: Mapping[int, ModelRun], options: RunOptions
 ) -> tuple[ModelRun, ComparisonRow]:
     """One account that follows each of `chosen` from its row, with the scores that it acted on."""
     market, picks = experiment.market, list(dict.fromkeys(chosen.values()))
     account = picks[0].plan.account
-    replay, schedules = Replay(market, experiment.start, account), {}
-    for run in picks:
-        with globals_restored():
-            seed_globals(run.plan.model.seed_for("strategy"))
-            trading = run.plan.trading
-            schedules[run] = replay.schedule(trading.strategy, trading.params, run.signals)
+    schedules = {run: _schedule(experiment, run, options) for run in picks}
     weakest = _least_audited(picks)
     signals = _joined({row: run.signals for row, run in chosen.items()})
     followed = ModelRun(WALK_FORWARD, audit=weakest.audit)
@@ -181,6 +178,16 @@ def _follow(
     # Its forecasts are scored only if they are all of one label.
     alike = all(run.plan.forecasts and run.signals.horizon == signals.horizon for run in picks)
     return followed, ComparisonRow(followed.backtest, signals, forecasts=alike, followed=by_row)
+
+
+def _schedule(experiment: Experiment, run: ModelRun, options: RunOptions) -> Schedule:
+    market, start, plan = experiment.market, experiment.start, run.plan
+    replay, trading = Replay(market, start, plan.account), plan.trading
+    if not Replay.supports(trading.strategy):
+        return replay.copied(trade_and_audit(market, start, plan, run.signals, options)[0])
+    with globals_restored():
+        seed_globals(plan.model.seed_for("strategy"))
+        return replay.schedule(trading.strategy, trading.params, run.signals)
 
 
 def _least_audited(runs: list[ModelRun]) -> ModelRun:

@@ -9,12 +9,12 @@ from dataclasses import dataclass, field, replace
 
 from plugfolio.arrays import Floats
 from plugfolio.errors import InputError, PlugfolioError
-from plugfolio.evaluation.baselines import benchmark_equity, traded_baselines
+from plugfolio.evaluation.baselines import baseline_equity
 from plugfolio.evaluation.forecasts import daily_scores
 from plugfolio.evaluation.metrics import returns_of, risk_free_rate, summary
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trial
-from plugfolio.result.roster import BENCHMARK
+from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.study.comparison import trial_identity
 from plugfolio.study.execute import ModelRun, execute, grouped, succeeded
 from plugfolio.study.experiment import Experiment, StudyInputs, experiment_of, resolve_model
@@ -137,10 +137,10 @@ def _batches(experiment: Experiment) -> Iterator[Experiment]:
 
 def _baselines(experiment: Experiment) -> dict[str, Floats]:
     """The equity of buy-and-hold and of the study's baseline."""
-    baseline = experiment.settings.baseline
     terms = experiment.market, experiment.start, experiment.account
-    curves = {n: held.equity.to_numpy() for n, held in traded_baselines(baseline, *terms).items()}
-    return curves | {BENCHMARK: benchmark_equity(*terms)} if baseline == BENCHMARK else curves
+    return {
+        name: baseline_equity(name, *terms) for name in {BUY_AND_HOLD, experiment.settings.baseline}
+    }
 
 
 def _daily_rank_ic(experiment: Experiment, run: ModelRun) -> Floats:
