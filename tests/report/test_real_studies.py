@@ -49,6 +49,11 @@ def test_a_sweep_says_how_its_winner_was_chosen(tmp_path):
     assert "It chose among 4 variants, using only their past." in page
     assert "<h2>Sweep</h2>" in page
     assert len(plugfolio.Result.load(tmp_path).tables["sweep"]) == 4
-    chosen = {variant.split()[0] for variant in result.tables["selection"]["variant"]}
-    followed = re.search(r"Follows variants of: ([^.]*)\.", page)[1]
-    assert set(followed.split(", ")) == chosen == {"momentum", "no-change"}
+
+
+def test_a_sweep_over_two_models_names_both_in_its_tab(tmp_path):
+    statistics = {"bootstrap": 0, "choose_every": 5}
+    study = plugfolio.Study(plugfolio.simulate(8, 200), strategy="top-k", statistics=statistics)
+    study.add("fast", "momentum").add("slow", {"use": "momentum", "days": 40})
+    page = page_of(study.sweep({"strategy.k": [2, 3]}, jobs=1), tmp_path)
+    assert set(re.search(r"Follows variants of: ([^.]*)", page)[1].split(", ")) == {"fast", "slow"}
