@@ -105,7 +105,7 @@ def _record(
         periods_per_year=held.periods_per_year,
         risk_free=np.mean(risk_free_rate(account, held.equity.index)),
         notes=notes,
-        details=list(held.details),
+        details=[*market.details, *held.details],
         models=models,
     )
 
