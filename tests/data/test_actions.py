@@ -218,3 +218,10 @@ def test_a_column_of_returns_that_shows_a_dividend_is_asked_about():
         plugfolio.load(rows)
     assert gain(rows, columns={"total_return": "ret"}) == 0
     assert gain(rows, adjusted="all") == -0.02
+
+
+@pytest.mark.parametrize(("close", "true_levels"), [([10, 10, 10], False), ([10, 10, 9], True)])
+def test_the_reference_price_shows_whether_a_chinese_factor_is_in_the_prices(close, true_levels):
+    rows = bars(close=close, pre_close=close, adj_factor=[0.9, 0.9, 1], code="600015.SH")
+    assert gain(rows) == 0
+    assert plugfolio.load(rows).true_levels == true_levels

@@ -13,7 +13,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
-from plugfolio.data.table import SUMMARY, Table
+from plugfolio.data.table import SUMMARY, InputTable
 from plugfolio.errors import InputError
 
 _CASH = re.compile(
@@ -84,7 +84,7 @@ def load_rates(source: Data, market: Market, settings: ReadSettings | None = Non
     return rates.to_numpy()[np.maximum(rates.index.searchsorted(market.dates, "right") - 1, 0)]
 
 
-def _rates(table: Table) -> pd.Series:
+def _rates(table: InputTable) -> pd.Series:
     header, stamps = value_header(table, "rate"), table.stamps()
     table, stamps = table.where(~np.isnat(stamps)), stamps[~np.isnat(stamps)]
     signed = any("%" in name for name in table.labels(header).names)
@@ -99,12 +99,12 @@ def _rates(table: Table) -> pd.Series:
     return pd.Series(rates, stamps).dropna()
 
 
-def _descriptions(table: Table) -> np.ndarray:
+def _descriptions(table: InputTable) -> np.ndarray:
     header = table.roles.get("description") or table.roles.get("name")
     return table.labels(header).spelt_out() if header else np.full(table.length, "", object)
 
 
-def _optional(table: Table, role: str) -> Floats:
+def _optional(table: InputTable, role: str) -> Floats:
     return (
         table.read_numbers(table.roles[role])[0]
         if role in table.roles

@@ -3,6 +3,7 @@
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 
 from plugfolio.arrays import Floats, Ints
 from plugfolio.data.events import from_events, refuse_unnamed_return
@@ -43,10 +44,9 @@ def find_factor(bars: Listings) -> Floats | None:
 def _from_factor(bars: Listings) -> Floats | None:
     steps = bars.steps(bars["adj_factor"])
     held = _held_already(bars, steps)
-    steps, given = steps.copy(), steps
+    _check_against_reference(bars, steps)
     steps[held] = 1
     _check_running(bars, bars["adj_factor"], steps)
-    _check_against_reference(bars, given)
     powers = bars.powers_shown(steps, LARGE_STEP)
     against = (powers == -1) | ((powers == 0) & (bars.stated != "none"))
     # In Japan a factor marks only the day of a split, and is 1 again on the next.
@@ -58,7 +58,10 @@ def _from_factor(bars: Listings) -> Floats | None:
             raise InputError(f"{bars.source}: {doubt}. {_OTHER_READINGS}")
         bars.notes.append(f"The adjusted close is used in place of the factor: {doubt}.")
         return None
-    return bars.anchored(level) * bars.running(steps / given) if len(held) else bars.anchored(level)
+    factor = bars.anchored(level)
+    if len(held):
+        return np.where(np.isin(bars.columns, bars.columns[held]), bars.running(steps), factor)
+    return factor
 
 
 def _check_against_reference(bars: Listings, steps: Floats) -> None:
@@ -85,7 +88,10 @@ def _held_already(bars: Listings, steps: Floats) -> Ints:
         return np.zeros(0, int)
     at = np.flatnonzero(steps != 1)
     last, size = bars["close"][at - 1], np.abs(np.log(steps[at]))
-    held = (np.abs(last - bars["pre_close"][at]) < CENT) & (size * last > 2 * CENT)
+    shown, due = np.abs(last - bars["pre_close"][at]), size * last
+    # Once a symbol's reference price has stepped with its factor, its prices are known to be raw.
+    raw = pd.Series(shown > 2 * CENT).groupby(bars.columns[at]).cummax().to_numpy(bool)
+    held = (shown < CENT) & (shown < due / 2) & ~raw
     if bars.values.keys() >= {"amount", "volume"}:
         # Some shares were handed out with no new reference price. Prices as traded then go on
         # matching amount over volume.
@@ -97,6 +103,8 @@ def _held_already(bars: Listings, steps: Floats) -> Ints:
             held &= ~(
                 (size > np.log(_LARGEST_DIVIDEND)) & (np.abs(np.log(paid[1] / paid[0])) < size / 2)
             )
+    if (held & (due > 2 * CENT)).sum() > raw.sum():
+        bars.shown.add("all")
     return at[held]
 
 

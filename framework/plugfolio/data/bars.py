@@ -14,7 +14,8 @@ from plugfolio.data.evidence import SPECIAL_ROLES, still_to_apply, take_evidence
 from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import PRICES
 from plugfolio.data.symbols import COIN, a_share, chinese_code
-from plugfolio.data.table import Labels, Places, Table, is_text
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import Places, TextColumn, is_text
 from plugfolio.data.units import find_units, is_amount
 from plugfolio.data.zones import Times
 from plugfolio.errors import InputError
@@ -38,9 +39,9 @@ class PriceRows:
     places: Places
     description: Description
     times: Times
-    symbols: Labels
+    symbols: TextColumn
     numbers: dict[str, Floats]
-    texts: dict[str, Labels]
+    texts: dict[str, TextColumn]
     # The columns that tell of dividends, splits and delistings, and are not in the prices yet.
     evidence: dict[str, Floats]
     roles: dict[str, str]
@@ -48,11 +49,11 @@ class PriceRows:
     notes: list[str]
 
 
-def has_prices(table: Table) -> bool:
+def has_prices(table: InputTable) -> bool:
     return bool(table.roles.keys() & set(BAR_ROLES))
 
 
-def price_table(table: Table) -> Table:
+def price_table(table: InputTable) -> InputTable:
     """`table` with a row for each bar, and a date column even if only its name gave the date."""
     table = long_form(table, "close")
     day = re.search(r"\d{4}-?\d\d-?\d\d", table.name)
@@ -63,7 +64,7 @@ def price_table(table: Table) -> Table:
     return table
 
 
-def read_bars(table: Table) -> PriceRows:
+def read_bars(table: InputTable) -> PriceRows:
     """Parse a table from `price_table`."""
     table.header("close", "adj_close")
     stamps = table.stamps()
@@ -91,7 +92,7 @@ def read_bars(table: Table) -> PriceRows:
     return PriceRows(table.places, table.description, *parsed)
 
 
-def _symbol_header(table: Table) -> str | None:
+def _symbol_header(table: InputTable) -> str | None:
     """A column called Name, or nothing, that holds tickers or tells a day's rows apart."""
     unnamed = [header for header in table.headers if UNNAMED.fullmatch(header)]
     for header in filter(None, [table.roles.get("name"), *unnamed]):
@@ -104,24 +105,26 @@ def _symbol_header(table: Table) -> str | None:
     return None
 
 
-def _symbols(table: Table) -> Labels:
+def _symbols(table: InputTable) -> TextColumn:
     if "symbol" not in table.roles:
-        return Labels(np.zeros(table.length, np.int32), [table.title or "ASSET"])
+        return TextColumn(np.zeros(table.length, np.int32), [table.title or "ASSET"])
     codes, names = table.symbols(table.roles["symbol"])
     suffix = table.description.vendor.symbol_suffix
     if "symbol" in table.renamed or not (suffix and (header := table.spelt(suffix.column))):
-        return Labels(codes, names)
+        return TextColumn(codes, names)
     kinds = table.labels(header)
     endings = [f"-{kind}" if kind and kind not in suffix.plain else "" for kind in kinds.names]
     pairs, codes = np.unique(codes * len(endings) + kinds.codes, return_inverse=True)
-    return Labels(codes, [names[at // len(endings)] + endings[at % len(endings)] for at in pairs])
+    return TextColumn(
+        codes, [names[at // len(endings)] + endings[at % len(endings)] for at in pairs]
+    )
 
 
 def _check_rows(
-    table: Table,
+    table: InputTable,
     numbers: dict[str, Floats],
     headers: dict[str, str],
-    symbols: Labels,
+    symbols: TextColumn,
     stamps: Stamps,
 ) -> None:
     codes, names = symbols
@@ -148,8 +151,8 @@ def _check_rows(
 
 
 def _add_others(
-    table: Table, numbers: dict[str, Floats], headers: dict[str, str]
-) -> dict[str, Labels]:
+    table: InputTable, numbers: dict[str, Floats], headers: dict[str, str]
+) -> dict[str, TextColumn]:
     """Optional and unknown columns join `numbers` if they mostly are. Returns the rest as text."""
     known = {role: headers[role] for role in (*_OTHER_NUMBERS, *_TEXT) if role in headers}
     given = {header: name for name, header in table.renamed.items() if name not in SPECIAL_ROLES}
@@ -173,7 +176,7 @@ def _add_others(
     return texts
 
 
-def _region(table: Table, symbols: list[str]) -> str:
+def _region(table: InputTable, symbols: list[str]) -> str:
     """ "cn" if anything but their digits shows that the symbols are Chinese."""
     if region := table.description.vendor.region:
         return region
@@ -182,7 +185,7 @@ def _region(table: Table, symbols: list[str]) -> str:
 
 
 def _convert_units(
-    table: Table, numbers: dict[str, Floats], symbols: Labels, stamps: Stamps, region: str
+    table: InputTable, numbers: dict[str, Floats], symbols: TextColumn, stamps: Stamps, region: str
 ) -> None:
     turnover = numbers.get("turnover")
     if turnover is not None and "amount" not in numbers and is_amount(turnover, numbers, stamps):

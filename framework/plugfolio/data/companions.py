@@ -13,7 +13,7 @@ from plugfolio.data.layout import UNNAMED
 from plugfolio.data.market import Market
 from plugfolio.data.packed import row_blocks, stepped
 from plugfolio.data.symbols import locate
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError, listed
 
 ALWAYS = np.datetime64("1700-01-01", "us")
@@ -32,7 +32,7 @@ def find_symbols(names: Iterable[str], market: Market) -> Ints:
     return columns
 
 
-def symbol_header(table: Table, market: Market) -> str:
+def symbol_header(table: InputTable, market: Market) -> str:
     """The table's column of symbols. Of several, the first that names any of the market's."""
     best = table.header("symbol", "name")
     others = [name for name in table.headers if name != best and "symbol" in dict(meanings(name))]
@@ -43,7 +43,7 @@ def symbol_header(table: Table, market: Market) -> str:
     return best
 
 
-def symbol_columns(tables: Sequence[Table], market: Market) -> list[Ints]:
+def symbol_columns(tables: Sequence[InputTable], market: Market) -> list[Ints]:
     """For each table, the market's column for each row, or -1. Some row must find one."""
     labels = [table.symbols(symbol_header(table, market)) for table in tables]
     columns = [find_symbols(names, market)[codes] for codes, names in labels]
@@ -52,14 +52,14 @@ def symbol_columns(tables: Sequence[Table], market: Market) -> list[Ints]:
     return columns
 
 
-def value_header(table: Table, role: str) -> str:
+def value_header(table: InputTable, role: str) -> str:
     """The one column that is no date or symbol; of several, the one with this role."""
     keys = {table.roles.get(key) for key in ("date", "time", "symbol", "name")}
     others = [name for name in table.headers if name not in keys and not UNNAMED.fullmatch(name)]
     return others[0] if len(others) == 1 else table.header(role)
 
 
-def with_delistings(market: Market, tables: Sequence[Table]) -> Market:
+def with_delistings(market: Market, tables: Sequence[InputTable]) -> Market:
     """Marks each symbol from its delisting date on, or until its ticker is used again."""
     pairs = set()
     for table in tables:
@@ -101,7 +101,7 @@ def changes_in(market: Market, name: str, blank: Any = False) -> list[tuple[int,
     return changes
 
 
-def with_sectors(market: Market, tables: Sequence[Table]) -> Market:
+def with_sectors(market: Market, tables: Sequence[InputTable]) -> Market:
     """The text column `sector`: on each day, the labels then in force, joined with " | "."""
     columns = symbol_columns(tables, market)
     rows = pd.concat([_sector_rows(*pair) for pair in zip(tables, columns, strict=True)])
@@ -132,7 +132,7 @@ def refuse_strangers(source: str, names: Sequence[str], market: Market) -> None:
     )
 
 
-def spell_dates(table: Table, data: Bools) -> tuple[Stamps, Stamps]:
+def spell_dates(table: InputTable, data: Bools) -> tuple[Stamps, Stamps]:
     """Each row's start and end, where a blank or a missing column leaves that side open."""
     blank = np.full(table.length, "NaT", "M8[us]")
     if "start_date" in table.roles or ("date" in table.roles and "end_date" in table.roles):
@@ -150,7 +150,7 @@ def spell_dates(table: Table, data: Bools) -> tuple[Stamps, Stamps]:
     return np.where(np.isnat(start), ALWAYS, start), np.where(np.isnat(end), FOREVER, end)
 
 
-def _sector_rows(table: Table, columns: Ints) -> pd.DataFrame:
+def _sector_rows(table: InputTable, columns: Ints) -> pd.DataFrame:
     start, end = spell_dates(table, columns >= 0)
     # Symbols outside the market keep their own rows, which fall in a spare column.
     spelt = table.symbols(table.header("symbol", "name")).spelt_out()

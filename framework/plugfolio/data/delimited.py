@@ -19,7 +19,8 @@ from plugfolio.data.description import DETECTED, Description
 from plugfolio.data.layout import TOP_ROWS, find_layout
 from plugfolio.data.limits import LIMITS, refuse_over
 from plugfolio.data.numbers import decimal_mark
-from plugfolio.data.table import Places, Table
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import Places
 from plugfolio.errors import InputError
 
 # Commas also turn up inside numbers and names, so the rarer separators go first.
@@ -32,7 +33,9 @@ _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE = re.compile(r"\d{8}|\d+[-/.]\w+[-/.]\d\d")
 
 
-def read_delimited(opener: Callable[[], IO[bytes]], source: str, description: Description) -> Table:
+def read_delimited(
+    opener: Callable[[], IO[bytes]], source: str, description: Description
+) -> InputTable:
     """The table in a text file. Cells stay text, but for plain prices and their dates."""
     content = _content(opener, source)
     encoding = description["encoding"] or _encoding(content, source, description)

@@ -10,6 +10,7 @@ from plugfolio.errors import InputError
 _SMALLEST_DIVIDEND = 1e-4
 # Two columns that differ by less than this share of the price may only be rounded differently.
 _LEAST_CONFLICT = 0.002
+_LARGE_DIVIDEND = 1.03
 _LARGE_SPLIT = 1.45
 _MOST_DAYS_LOST = 3
 _MONTHS_WITHOUT_CHINESE_HOLIDAYS = (3, 7, 8, 11)
@@ -120,6 +121,7 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
         bars.notes.append(f"Rows before {day} are missing. Their move is no dividend.")
     no_holiday = np.isin(bars.dates[rows].month, _MONTHS_WITHOUT_CHINESE_HOLIDAYS)
     doubtful = ~lost & (rows == bars.rows[at - 1] + 1) & (missing <= _MOST_DAYS_LOST) & no_holiday
+    doubtful &= steps[at] > _LARGE_DIVIDEND
     doubtful &= np.array([bool(a_share(bars.symbols[one])) for one in bars.columns[at]], bool)
     if doubtful.any() and bars.stated != "none":
         first = at[doubtful][0]

@@ -10,7 +10,7 @@ from plugfolio.data.aliases import plain
 from plugfolio.data.dates import Stamps
 from plugfolio.data.description import BY_VENDOR
 from plugfolio.data.market import PRICES
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.data.units import bounds, first_day_bounds
 from plugfolio.errors import InputError, listed
 
@@ -36,7 +36,7 @@ _LOOKALIKES = {
 }
 
 
-def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]:
+def take_evidence(table: InputTable, numbers: dict[str, Floats]) -> dict[str, Floats]:
     """Those columns by role. Running factors leave `numbers`: their level foretells splits."""
     found = {role: numbers.pop(role) for role in _RUNNING if role in numbers}
     for role in sorted(table.roles.keys() & {"split", "dividend"}):
@@ -78,7 +78,11 @@ def take_evidence(table: Table, numbers: dict[str, Floats]) -> dict[str, Floats]
 
 
 def still_to_apply(
-    table: Table, numbers: dict[str, Floats], found: dict[str, Floats], stamps: Stamps, region: str
+    table: InputTable,
+    numbers: dict[str, Floats],
+    found: dict[str, Floats],
+    stamps: Stamps,
+    region: str,
 ) -> dict[str, Floats]:
     """Settle what the prices are adjusted for, if anything tells, and keep the rest of `found`."""
     described, vendor = table.description, table.description.vendor
@@ -108,7 +112,7 @@ def still_to_apply(
 
 
 def _restore(
-    table: Table, numbers: dict[str, Floats], found: dict[str, Floats], scale: Floats
+    table: InputTable, numbers: dict[str, Floats], found: dict[str, Floats], scale: Floats
 ) -> bool:
     """Bring back prices and volumes as traded, from prices that were multiplied by `scale`."""
     if not (scale > 0)[numbers["close"] > 0].all():
@@ -119,11 +123,15 @@ def _restore(
     scale = np.where(scale > 0, scale, np.nan)
     found.setdefault("adj_close", numbers["close"])
     for name in numbers.keys() & {*PRICES, "vwap", "volume"}:
-        numbers[name] = numbers[name] * scale if name == "volume" else numbers[name] / scale
+        values = numbers[name] * scale if name == "volume" else numbers[name] / scale
+        # Single precision leaves a price just off its tick.
+        numbers[name] = np.where(
+            np.isclose(values, values.round(3), 3e-7, 0), values.round(3), values
+        )
     return True
 
 
-def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
+def _refuse_factor_held(table: InputTable, numbers: dict[str, Floats]) -> None:
     if table.description["adjusted"] or not numbers.keys() >= {"volume", "amount"}:
         return
     least, most = bounds(numbers)
@@ -134,7 +142,7 @@ def _refuse_factor_held(table: Table, numbers: dict[str, Floats]) -> None:
         )
 
 
-def _note_unused(table: Table, applied: Collection[str]) -> None:
+def _note_unused(table: InputTable, applied: Collection[str]) -> None:
     """Name each column that looks like a dividend, split, open or volume and plays no part."""
     complete = any(role in applied for role in table.roles.keys() & _COMPLETE)
     for role, pattern in _LOOKALIKES.items():

@@ -16,7 +16,7 @@ from plugfolio.data.layout import UNNAMED, with_constant
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.market import PRICES, Market
 from plugfolio.data.packed import Column, stepped
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError
 
 # The end of April, when the slowest annual reports of the main markets are due.
@@ -26,9 +26,9 @@ _KEYS = {"symbol", "name", *_DATES}
 _DAILY_SPACING = 7 * DAY
 
 
-def with_fundamentals(market: Market, tables: Sequence[Table], lag_days: int | None) -> Market:
+def with_fundamentals(market: Market, tables: Sequence[InputTable], lag_days: int | None) -> Market:
     """Adds each numeric column. Files with the same columns are read as parts of one table."""
-    groups: dict[frozenset[str], list[Table]] = {}
+    groups: dict[frozenset[str], list[InputTable]] = {}
     for table in tables:
         if not table.roles.keys() & {"symbol", "name"}:
             alone = len(tables) == len(market.symbols) == 1
@@ -40,7 +40,7 @@ def with_fundamentals(market: Market, tables: Sequence[Table], lag_days: int | N
     return market
 
 
-def _fields(table: Table) -> list[str]:
+def _fields(table: InputTable) -> list[str]:
     keys = {header for role, header in table.roles.items() if role in _KEYS}
     return [
         header
@@ -50,7 +50,7 @@ def _fields(table: Table) -> list[str]:
     ]
 
 
-def _joined(market: Market, tables: Sequence[Table], lag_days: int) -> Market:
+def _joined(market: Market, tables: Sequence[InputTable], lag_days: int) -> Market:
     source, fields = tables[0].name, _fields(tables[0])
     first, stop = market.spans if market.packed else (0, np.full(len(market.symbols), len(market)))
     refuse_over("values", int((stop - first).sum()) * (len(fields) + len(market.stored)), source)
@@ -122,7 +122,7 @@ class _Reports:
         return stepped(market.shape, *cells, values[counts], np.nan, market.packed)
 
 
-def _dates(table: Table) -> tuple[Stamps, Stamps]:
+def _dates(table: InputTable) -> tuple[Stamps, Stamps]:
     """Each row's publication date and period end, either of which may be NaT."""
     roles, blank = table.roles, np.full(table.length, "NaT", "M8[us]")
     period = _period_ends(table) if roles.keys() & {"period", "year"} else blank
@@ -152,7 +152,7 @@ def _are_period_ends(dates: Stamps) -> bool:
     return bool(days.is_quarter_end.any() and days.is_month_end[codes].mean() > 0.8)
 
 
-def _period_ends(table: Table) -> Stamps:
+def _period_ends(table: InputTable) -> Stamps:
     """Besides dates, reads 2014, 2014Q3, 201403 where no month is past 4, and a year beside Q3."""
     roles = table.roles
     texts = pd.Series(table.labels(table.header("period", "year")).spelt_out(), dtype=str)
@@ -172,7 +172,7 @@ def _period_ends(table: Table) -> Stamps:
 
 
 def _refuse_repeat(
-    tables: Sequence[Table], row: int, header: str, symbol: str, known: np.datetime64
+    tables: Sequence[InputTable], row: int, header: str, symbol: str, known: np.datetime64
 ) -> None:
     for table in tables:
         if row < table.length:

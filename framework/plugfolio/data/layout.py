@@ -13,7 +13,8 @@ from plugfolio.data.dates import is_full_date
 from plugfolio.data.description import Description
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.numbers import CURRENCY, MISSING
-from plugfolio.data.table import Places, Table, clean, is_text, unescaped
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import Places, clean, is_text, unescaped
 from plugfolio.errors import InputError
 
 TOP_ROWS = 100
@@ -27,7 +28,7 @@ _CLOSES = {"close", "adj_close"}
 
 
 @dataclass(frozen=True)
-class Layout:
+class SheetLayout:
     headers: list[str]
     first_row: int
     # With two header rows, the symbol of each column.
@@ -37,11 +38,11 @@ class Layout:
 
     def table(
         self, columns: Sequence[pa.ChunkedArray], places: Places, description: Description
-    ) -> Table:
+    ) -> InputTable:
         """The table of `columns`, which hold the sheet's cells from `first_row` on."""
         headers = distinct_headers(self.headers, places.source, strict=self.symbols is None)
         cells = dict(zip(headers, columns, strict=False))
-        table = Table(
+        table = InputTable(
             places, list(cells), cells.__getitem__, len(places.lines), description, self.title
         )
         table.as_text = unescaped
@@ -54,15 +55,17 @@ class Layout:
         return stacked(table, dict(list(zip(headers, pairs, strict=True))[1:]))
 
 
-def find_layout(rows: Sequence[Sequence[str]], source: str, description: Description) -> Layout:
+def find_layout(
+    rows: Sequence[Sequence[str]], source: str, description: Description
+) -> SheetLayout:
     """Where the header and the data are, from the first rows of a sheet."""
     listed_by_user = isinstance(description["columns"], list) and description["columns"]
     if not listed_by_user and (headers := _plain_header(rows)):
-        return Layout(headers, 1)
+        return SheetLayout(headers, 1)
     rows = [[unescaped(cell) for cell in row] for row in rows]
     filled = [position for position, row in enumerate(rows) if any(row)]
     if not filled:
-        return Layout([], len(rows))
+        return SheetLayout([], len(rows))
     widths = {position: sum(map(bool, rows[position])) for position in filled}
     usual = Counter(widths.values()).most_common(1)[0][0]
     full = [position for position in filled if 2 * widths[position] > usual]
@@ -74,17 +77,17 @@ def find_layout(rows: Sequence[Sequence[str]], source: str, description: Descrip
     if position is not None and not known[position] and dated < len(rows):
         position = candidates[-1] if widths[candidates[-1]] >= usual - 1 else position
     if listed_by_user:
-        return Layout(listed_by_user, dated if dated < len(rows) else filled[0] + 1)
+        return SheetLayout(listed_by_user, dated if dated < len(rows) else filled[0] + 1)
     if position is None:
         first = next((at for at in full if _is_data(rows[at])), filled[0])
         names = _by_position(rows[first:], f"{source}, line {first + 1}")
-        return Layout(names, first, guessed=True)
+        return SheetLayout(names, first, guessed=True)
     fields = _unmerged(["date", *rows[position][1:]])
     for other in (position + 1, position - 1):
         if 0 <= other < len(rows) and (symbols := _symbol_row(fields, rows[other])):
-            return Layout(fields, max(position, other) + 1, symbols)
+            return SheetLayout(fields, max(position, other) + 1, symbols)
     code = re.match(r"\d{6}\b", rows[filled[0]][0]) if filled[0] < position else None
-    return Layout(rows[position], position + 1, title=code[0] if code else "")
+    return SheetLayout(rows[position], position + 1, title=code[0] if code else "")
 
 
 def distinct_headers(headers: Sequence[object], source: str, strict: bool = True) -> list[str]:
@@ -101,7 +104,9 @@ def distinct_headers(headers: Sequence[object], source: str, strict: bool = True
     return names
 
 
-def stacked(table: Table, parts: Mapping[str, tuple[str, str]], by: str = "symbol") -> Table:
+def stacked(
+    table: InputTable, parts: Mapping[str, tuple[str, str]], by: str = "symbol"
+) -> InputTable:
     """A long table from one with a column for each (field, symbol) in `parts`."""
     groups: dict[str, dict[str, str]] = {}
     for header, (name, symbol) in parts.items():
@@ -130,7 +135,7 @@ def stacked(table: Table, parts: Mapping[str, tuple[str, str]], by: str = "symbo
     return replace(table, headers=headers, fetch=fetch, length=length, as_text=as_text)
 
 
-def with_constant(table: Table, header: str, value: str) -> Table:
+def with_constant(table: InputTable, header: str, value: str) -> InputTable:
     """`table` with one more column, which has `value` in every row."""
     cells = pa.chunked_array([pa.repeat(value, table.length)])
     return replace(
@@ -140,7 +145,7 @@ def with_constant(table: Table, header: str, value: str) -> Table:
     )
 
 
-def long_form(table: Table, value: str) -> Table:
+def long_form(table: InputTable, value: str) -> InputTable:
     """`table` with a row for each date and symbol. A wide table's cells become `value`."""
     roles = table.roles
     if "date" not in roles:
@@ -230,7 +235,7 @@ def _are_symbols(headers: Sequence[str]) -> bool:
     return 2 * sum(bool(_TICKER.fullmatch(name)) for name in headers) > len(headers)
 
 
-def _holds_words(table: Table, header: str) -> bool:
+def _holds_words(table: InputTable, header: str) -> bool:
     cells = table.fetch(header)
     if not is_text(cells.type):
         return False

@@ -1,7 +1,11 @@
 """The most that the reader accepts. Every US stock over 25 years is well inside it."""
 
+import os
+
 from plugfolio.errors import InputError
 
+# Windows does not tell this way, and there only the fixed limits hold.
+_MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if os.name == "posix" else 2**40
 LIMITS = {
     "files": 100_000,
     "bytes of text": 4 * 2**30,
@@ -9,7 +13,8 @@ LIMITS = {
     "characters in a line": 2**20,
     "rows": 100_000_000,
     "dates x symbols": 250_000_000,
-    "values": 1_000_000_000,
+    # A value takes 8 bytes, and is there twice while it is read.
+    "values": min(1_000_000_000, _MEMORY // 16),
 }
 
 

@@ -20,7 +20,7 @@ from plugfolio.data.dates import DAY
 from plugfolio.data.layout import long_form
 from plugfolio.data.market import Market
 from plugfolio.data.packed import stepped
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError, listed
 
 _JOINS = re.compile(r"(?i)add.*|in|join.*|enter.*|include.*|\+|调入|纳入")
@@ -28,7 +28,7 @@ _LEAVES = re.compile(r"(?i)remov.*|del.*|out|drop.*|exit.*|le[af].*|exclude.*|-|
 _MOST_DATES_WITHOUT_REPEAT = 10
 
 
-def with_membership(market: Market, tables: Sequence[Table]) -> Market:
+def with_membership(market: Market, tables: Sequence[InputTable]) -> Market:
     """Members from spells, dated lists, or a log of additions and removals."""
     rows = pd.concat([_spells(table, market) for table in tables], ignore_index=True)
     listed_on = np.unique(rows["start"][rows["on_list"]])
@@ -54,7 +54,7 @@ def with_membership(market: Market, tables: Sequence[Table]) -> Market:
     return market.with_columns(stored, notes=(*market.notes, *_notes(market, rows, tables[0].name)))
 
 
-def _spells(table: Table, market: Market) -> pd.DataFrame:
+def _spells(table: InputTable, market: Market) -> pd.DataFrame:
     """A row for each spell. One that is `on_list` lasts until the date of the next list."""
     if table.roles.keys() >= {"date", "added", "removed"} and "symbol" not in table.roles:
         sides = [
@@ -70,8 +70,8 @@ def _spells(table: Table, market: Market) -> pd.DataFrame:
         return _from_log(_one_to_a_row(pd.concat(sides).dropna()))
     table = long_form(table, "member")
     roles = table.roles
-    for side, known in (("start_date", {"date"}), ("end_date", {"delisted"})):
-        if not roles.keys() & {side, *known}:
+    for side, others in (("start_date", {"date"}), ("end_date", {"delisted"})):
+        if not roles.keys() & {side, *others}:
             table.refuse_unknown_dates(side)
     labels = table.symbols(symbol_header(table, market))
     known = find_symbols(labels.names, market)[labels.codes] >= 0
@@ -122,7 +122,7 @@ def _with_last_days(spells: pd.DataFrame, market: Market, in_qlib_store: bool) -
     return spells.assign(end=np.where(moved, ends + DAY, ends))
 
 
-def _joins(table: Table, rows: pd.DataFrame) -> np.ndarray | None:
+def _joins(table: InputTable, rows: pd.DataFrame) -> np.ndarray | None:
     """Whether each row is an addition; None if the column of actions holds something else."""
     codes, names = table.labels(table.roles["action"])
     joins, leaves = (

@@ -95,8 +95,10 @@ def _factor(
     levels = np.zeros(0) if factor is None else factor[at]
     column = stepped(grid.shape, bars.rows[at], bars.columns[at], levels, 1.0, packed)
     for described in (part.description for part in parts):
-        if "splits" in bars.shown:
-            described.facts["adjusted"] = Fact("splits", "the close does not move on its splits")
+        if held := bars.shown - {"none"}:
+            described.facts["adjusted"] = Fact(
+                min(held), "the prices do not show the file's actions"
+            )
         elif "none" in bars.shown:
             described.settle("adjusted", "none", "its factor or previous close shows it")
     return column, all(part.description["adjusted"] == "none" for part in parts)

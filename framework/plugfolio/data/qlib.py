@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from plugfolio.data.description import Description
 from plugfolio.data.limits import refuse_over
-from plugfolio.data.table import Places, Table
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import Places
 from plugfolio.errors import InputError
 
 
@@ -16,7 +17,7 @@ def is_store(folder: Path) -> bool:
     return (folder / "calendars").is_dir() and (folder / "features").is_dir()
 
 
-def read_store(folder: Path, description: Description) -> Table:
+def read_store(folder: Path, description: Description) -> InputTable:
     """Its daily bars or, if it has none, those of its first calendar."""
     calendars = [path.stem for path in sorted(folder.glob("calendars/*.txt"))]
     frequency = "day" if "day" in calendars or not calendars else calendars[0]
@@ -50,7 +51,7 @@ def read_store(folder: Path, description: Description) -> Table:
     )
     description.settle("vendor", "qlib", "from the folder's layout")
     places = Places(str(folder), range(1, len(rows) + 1), "row")
-    return Table(places, [*keys, *fields], fetch, len(rows), description)
+    return InputTable(places, [*keys, *fields], fetch, len(rows), description)
 
 
 def _values(path: Path, rows: np.ndarray) -> np.ndarray:

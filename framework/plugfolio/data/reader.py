@@ -12,7 +12,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.prices import assemble
 from plugfolio.data.settings import FileSettings, ReadSettings
 from plugfolio.data.sources import Data, DataFile, find_sources
-from plugfolio.data.table import AmbiguousDates, Table
+from plugfolio.data.table import AmbiguousDates, InputTable
 from plugfolio.data.vendors import Vendors, installed_vendors
 from plugfolio.errors import InputError, listed
 from plugfolio.host.registry import Registry
@@ -51,12 +51,12 @@ class Reader:
         facts = {key: Fact(value, SET_BY_USER) for key, value in given.items()}
         return Description(self._vendors, facts, likely)
 
-    def open(self, file: DataFile, prices: bool = False) -> list[Table]:
+    def open(self, file: DataFile, prices: bool = False) -> list[InputTable]:
         tables = file.tables(self.describe(file.name, prices))
         self.headers.update(header for table in tables for header in table.headers)
         return tables
 
-    def tables(self, data: Data, may_be_empty: bool = False) -> list[Table]:
+    def tables(self, data: Data, may_be_empty: bool = False) -> list[InputTable]:
         """Every table of a companion file, folder or DataFrame."""
         tables = [table for file in find_sources(data) for table in self.open(file)]
         return tables if may_be_empty else list(map(_with_rows, tables))
@@ -80,10 +80,10 @@ class Reader:
         }
         parts = []
         for one in read:
-            if isinstance(one, Table) and len(orders) == 1:
+            if isinstance(one, InputTable) and len(orders) == 1:
                 one.description.settle("date_format", min(orders), "from the other files")
             if not isinstance(one, str):
-                parts.append(read_bars(one) if isinstance(one, Table) else one)
+                parts.append(read_bars(one) if isinstance(one, InputTable) else one)
         name = listed([file.name for file in files], most=2)
         if not parts:
             raise InputError(f"No prices were found in {name}. A table needs a date and a close.")
@@ -94,10 +94,10 @@ class Reader:
             )
         return market, parts
 
-    def _read(self, file: DataFile, main: bool) -> list[PriceRows | Table | str]:
+    def _read(self, file: DataFile, main: bool) -> list[PriceRows | InputTable | str]:
         """For each table: its rows; itself, if its dates are in doubt; or else its name."""
         tables = self.open(file, prices=main)
-        read: list[PriceRows | Table | str] = []
+        read: list[PriceRows | InputTable | str] = []
         for table in map(price_table, tables):
             if (not file.named or len(tables) > 1) and not (table.length and has_prices(table)):
                 read.append(table.name)
@@ -110,7 +110,7 @@ class Reader:
         return read
 
 
-def _with_rows(table: Table) -> Table:
+def _with_rows(table: InputTable) -> InputTable:
     if not table.length:
         raise InputError(f"{table.source} has no rows of data. Check the export.")
     return table

@@ -45,7 +45,7 @@ def _not_negative(days: int) -> int:
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
 Adjusted = Literal["none", "splits", "all"]
-Unit = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+Multiple = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
 class FileSettings(BaseModel):
@@ -62,7 +62,7 @@ class FileSettings(BaseModel):
     # One zone, or a zone for each pattern of symbols, such as "*.L".
     timezone: Zone | dict[str, Zone] | None = None
     # What to multiply a column by, such as { volume = 100 }.
-    units: dict[str, Unit] | None = None
+    units: dict[str, Multiple] | None = None
     currency: str | None = None
     # What the open, high, low and close are adjusted for already.
     adjusted: Adjusted | None = None

@@ -12,7 +12,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.data.zones import on_clock_of
 from plugfolio.errors import InputError
 
@@ -63,7 +63,7 @@ def load_signals(source: Data, market: Market, settings: ReadSettings | None = N
     return scores
 
 
-def _bars_of(table: Table, market: Market) -> tuple[Stamps, Ints]:
+def _bars_of(table: InputTable, market: Market) -> tuple[Stamps, Ints]:
     """Each row's time, and the bar at whose close it counts, or -1."""
     stamps, dates = table.stamps(), market.dates.to_numpy()
     days = stamps.astype("M8[D]")

@@ -1,4 +1,4 @@
-"""Turns paths, folders, globs, archives, workbooks and DataFrames into `Table`s."""
+"""Turns paths, folders, globs, archives, workbooks and DataFrames into `InputTable`s."""
 
 import bz2
 import csv
@@ -29,7 +29,8 @@ from plugfolio.data.layout import TOP_ROWS, distinct_headers, find_layout, stack
 from plugfolio.data.limits import LIMITS, refuse_over
 from plugfolio.data.qlib import is_store, read_store
 from plugfolio.data.symbols import symbol_in_path, symbol_in_title
-from plugfolio.data.table import Places, Table, clean, is_text
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import Places, clean, is_text
 from plugfolio.errors import InputError, suggest
 
 Data: TypeAlias = (
@@ -65,7 +66,7 @@ class DataFile:
     named: bool = True
     title: str = ""
 
-    def tables(self, description: Description) -> list[Table]:
+    def tables(self, description: Description) -> list[InputTable]:
         """Its tables: one, or a workbook's sheets."""
         if isinstance(self.content, pd.DataFrame):
             return [replace(_from_frame(self.content, self.name, description), title=self.title)]
@@ -188,7 +189,7 @@ def _in_file(path: Path, named: bool) -> Iterator[DataFile]:
 
 def _from_workbook(
     opener: Callable[[], IO[bytes]], name: str, description: Description
-) -> list[Table]:
+) -> list[InputTable]:
     with opener() as stream:
         book = CalamineWorkbook.from_filelike(io.BytesIO(stream.read()))
     sheets = {
@@ -215,7 +216,9 @@ def _written(cell: object, mark: str = ".") -> str:
     return clean(cell).replace(".", mark) if isinstance(cell, float) else str(cell)
 
 
-def _from_parquet(opener: Callable[[], IO[bytes]], name: str, description: Description) -> Table:
+def _from_parquet(
+    opener: Callable[[], IO[bytes]], name: str, description: Description
+) -> InputTable:
     origin = name
     if not Path(name).is_file():
         with opener() as member:
@@ -223,6 +226,7 @@ def _from_parquet(opener: Callable[[], IO[bytes]], name: str, description: Descr
     with pq.ParquetFile(origin) as file:
         schema, length = file.schema_arrow, file.metadata.num_rows
     refuse_over("rows", length, name)
+    refuse_over("values", length * len(schema), name)
     about = schema.pandas_metadata or {}
     if len(about.get("column_indexes", ())) > 1 or len(schema) > _MOST_COLUMNS_READ_APART:
         return _from_frame(pd.read_parquet(origin), name, description)
@@ -234,12 +238,12 @@ def _from_parquet(opener: Callable[[], IO[bytes]], name: str, description: Descr
         with reading(name), pq.ParquetFile(origin, read_dictionary=text) as file:
             return file.read([stored[header]], use_threads=False).column(0)
 
-    return Table(
+    return InputTable(
         Places(name, range(1, length + 1), "row"), list(stored), fetch, length, description
     )
 
 
-def _from_frame(frame: pd.DataFrame, name: str, description: Description) -> Table:
+def _from_frame(frame: pd.DataFrame, name: str, description: Description) -> InputTable:
     refuse_over("rows", len(frame), name)
     levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
     fields = _fields_and_symbols(frame.columns, name)
@@ -250,7 +254,9 @@ def _from_frame(frame: pd.DataFrame, name: str, description: Description) -> Tab
     headers = distinct_headers([field for field, _ in pairs], name, strict=not two_level)
     columns = dict(zip(headers, series, strict=True))
     places = Places(name, range(1, len(frame) + 1), "row")
-    table = Table(places, headers, lambda header: _cells(columns[header]), len(frame), description)
+    table = InputTable(
+        places, headers, lambda header: _cells(columns[header]), len(frame), description
+    )
     parts = {header: pair for header, pair in zip(headers, pairs, strict=True) if pair[1]}
     return stacked(table, parts) if parts else table
 

@@ -12,7 +12,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.membership import with_membership
 from plugfolio.data.reader import Reader
 from plugfolio.data.sources import DataFile
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError
 
 _SPELL_ROLES = ("symbol", "date", "start_date", "end_date")
@@ -25,7 +25,7 @@ _ROLES_OF_KIND = {
     "holdings": ("symbol", "shares", "cash"),
     "fundamentals": ("symbol", "date", "published", "period"),
 }
-_JOINS: dict[str, Callable[[Market, Sequence[Table]], Market]] = {
+_JOINS: dict[str, Callable[[Market, Sequence[InputTable]], Market]] = {
     "membership": with_membership,
     "delistings": with_delistings,
     "sectors": with_sectors,
@@ -43,7 +43,7 @@ class Reading:
     """Files of one kind and layout, and what came of reading them together."""
 
     kind: str
-    first: Table
+    first: InputTable
     description: Description
     files: list[DataFile] = field(default_factory=list)
     rows: int = 0
@@ -89,7 +89,7 @@ def survey(files: Sequence[DataFile], reader: Reader) -> tuple[list[Reading], li
     return done, errors
 
 
-def _kind(table: Table) -> str:
+def _kind(table: InputTable) -> str:
     roles = table.roles.keys()
     dated = roles & {"date", "period", "published"}
     if roles >= {"shares", "symbol"} and not dated:
@@ -118,7 +118,7 @@ def _read(reading: Reading, main: Reading, reader: Reader) -> None:
             reading.notes, main.market = joined.notes, joined
 
 
-def _stand_in(tables: Sequence[Table]) -> Market:
+def _stand_in(tables: Sequence[InputTable]) -> Market:
     """A market of the tables' own symbols, so that they are checked even without prices."""
     names = {name for table in tables for name in table.symbols(table.header("symbol")).names}
     return Market.from_arrays(["2000-01-03"], sorted(names), close=[1.0] * len(names))

@@ -1,20 +1,19 @@
-"""`Table`: one file's columns, with their roles, read as dates, numbers or text on demand."""
+"""`InputTable`: one file's columns, with their roles, read as dates, numbers or text on demand."""
 
 from __future__ import annotations
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any, NamedTuple, SupportsIndex
+from typing import Any, SupportsIndex
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from plugfolio.arrays import Bools, Floats, Ints
+from plugfolio.arrays import Bools, Floats
 from plugfolio.data.aliases import ALIASES, assign, plain
 from plugfolio.data.dates import (
     Offsets,
@@ -28,6 +27,7 @@ from plugfolio.data.dates import (
 from plugfolio.data.description import SET_BY_USER, Description
 from plugfolio.data.numbers import MISSING, decimal_mark, read_numbers
 from plugfolio.data.symbols import with_zeros
+from plugfolio.data.text import Places, TextColumn, clean, is_text, iso_dates
 from plugfolio.errors import InputError, listed
 
 _SAMPLE = 2000
@@ -38,7 +38,6 @@ _NOT_NUMBERS = ("date", "time", "symbol", "name", "sector", "start_date", "end_d
 _NOT_ASCII = re.compile(r"[^\0-\x7f]")
 # No name has a Chinese character inside a Latin word, or three accents in a row.
 _GARBLED = re.compile(r"[a-z][\u3400-\u9fff]|[\u3400-\u9fff][a-z]|[\xa1-\xff]{3}")
-_WRAPPED = re.compile(r"""=?"([^"]*)"|'(\d+)""")
 SUMMARY = re.compile(r"(?i)(grand |sub)?total|sum|average|avg|mean|median|m(in|ax)|[合总]计|平均")
 _YES = re.compile(r"(?i)-?1(\.0*)?|true|t|yes|y|是")
 _NO = re.compile(r"(?i)0(\.0*)?|false|f|no|n|否")
@@ -46,52 +45,12 @@ _HALTED = re.compile(r"(?i).*停牌.*|suspended|halted")
 _TRADING = re.compile(r"(?i)交易|正常.*|复牌|xd|xr|dr|trading|active|normal")
 
 
-def clean(value: object) -> str:
-    """A cell as text, without padding or the marks that keep a code's leading zeros."""
-    if value is None or value != value:
-        return ""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    text = unicodedata.normalize("NFC", str(value)).strip().strip("\0\ufeff")
-    if text.startswith(("'", '"', "=")) and (bare := _WRAPPED.fullmatch(text)):
-        return bare[1] or bare[2] or ""
-    return text
-
-
-def unescaped(cell: object) -> str:
-    """A sheet's cell as text, without the apostrophe that keeps a spreadsheet from acting on it."""
-    return clean(cell).removeprefix("'")
-
-
-class Labels(NamedTuple):
-    """A text column, as each row's position in `names`. A blank is the name ""."""
-
-    codes: Ints
-    names: list[str]
-
-    def spelt_out(self) -> np.ndarray:
-        return np.array(self.names, dtype=object)[self.codes]
-
-
-@dataclass(frozen=True)
-class Places:
-    """Where each row of a table is in its source, for messages."""
-
-    source: str
-    lines: Sequence[int] | Ints
-    word: str = "line"
-
-    def __getitem__(self, row: SupportsIndex) -> str:
-        # A wide table's symbols are stacked, so that they share its lines.
-        return f"{self.source}, {self.word} {self.lines[int(row) % len(self.lines)]}"
-
-
 class AmbiguousDates(InputError):
     """The file does not say whether days or months come first."""
 
 
 @dataclass
-class Table:
+class InputTable:
     """`fetch` gives the cells under a header, so that a large file is read a column at a time."""
 
     places: Places
@@ -188,7 +147,7 @@ class Table:
         text = "" if value is None else str(value).strip()[:60]
         return f'{self.places[row]}, column "{header}": "{text}" {cause}.'
 
-    def labels(self, header: str) -> Labels:
+    def labels(self, header: str) -> TextColumn:
         cells = self.fetch(header)
         if cells.type == pa.null():
             cells = cells.cast(pa.string())
@@ -198,20 +157,20 @@ class Table:
         cleaned = [self.as_text(value) for value in distinct.dictionary.to_pylist()]
         names, merged = np.unique(np.array([*cleaned, ""], dtype=object), return_inverse=True)
         codes = distinct.indices.cast(pa.int32()).fill_null(len(cleaned)).to_numpy()
-        return Labels(merged.astype(np.int32)[codes], list(names))
+        return TextColumn(merged.astype(np.int32)[codes], list(names))
 
-    def symbols(self, header: str) -> Labels:
+    def symbols(self, header: str) -> TextColumn:
         codes, names = self.labels(header)
-        self.refuse_garbled(header, Labels(codes, names), _NOT_ASCII)
-        return Labels(codes, with_zeros(names, plain(header) in _CHINESE_CODES))
+        self.refuse_garbled(header, TextColumn(codes, names), _NOT_ASCII)
+        return TextColumn(codes, with_zeros(names, plain(header) in _CHINESE_CODES))
 
-    def texts(self, header: str) -> Labels:
+    def texts(self, header: str) -> TextColumn:
         """As `labels`, for names that people will read."""
         labels = self.labels(header)
         self.refuse_garbled(header, labels, _GARBLED)
         return labels
 
-    def refuse_garbled(self, header: str, labels: Labels, doubtful: re.Pattern[str]) -> None:
+    def refuse_garbled(self, header: str, labels: TextColumn, doubtful: re.Pattern[str]) -> None:
         """Text in an old encoding is valid in several. Only a known header confirms one."""
         encoding = self.description.unsure_encoding
         if encoding and "".join(self.roles.values()).isascii():
@@ -286,7 +245,7 @@ class Table:
         if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
             # A copy, as for numbers.
             return cells.cast(pa.timestamp("us"), safe=False).to_numpy().copy()
-        stamps = None if "%" in (self.description["date_format"] or "") else _iso_dates(cells)
+        stamps = None if "%" in (self.description["date_format"] or "") else iso_dates(cells)
         return self._written_dates(header, data) if stamps is None else stamps
 
     def utc_offsets(self) -> Offsets:
@@ -294,7 +253,7 @@ class Table:
         cells = self.fetch(self.header("date"))
         if pa.types.is_timestamp(cells.type) and cells.type.tz:
             return self.dates(self.roles["date"]) - cells.to_numpy().astype("M8[us]")
-        if pa.types.is_temporal(cells.type) or _iso_dates(cells) is not None:
+        if pa.types.is_temporal(cells.type) or iso_dates(cells) is not None:
             return np.full(self.length, "NaT", "m8[us]")
         codes, names = self.labels(self.roles["date"])
         return read_offsets(names)[codes]
@@ -316,7 +275,7 @@ class Table:
             stamps = np.where(times > np.timedelta64(0), stamps.astype("M8[D]") + times, stamps)
         return stamps
 
-    def where(self, keep: Bools) -> Table:
+    def where(self, keep: Bools) -> InputTable:
         """The rows that `keep` marks."""
         if keep.all():
             return self
@@ -429,15 +388,3 @@ class Table:
         for header in dict.fromkeys([*first, *self.headers]):
             if header not in others and is_text((cells := self.fetch(header)).type):
                 yield from (clean(cell.as_py()) for cell in cells[:_SAMPLE])
-
-
-def _iso_dates(cells: pa.ChunkedArray) -> Stamps | None:
-    """The cells as dates if all are in ISO form with no zone, which needs no closer look."""
-    try:
-        return cells.cast(pa.timestamp("us")).to_numpy() if cells.type == pa.string() else None
-    except pa.ArrowInvalid:
-        return None
-
-
-def is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string()) or pa.types.is_dictionary(kind)

@@ -8,7 +8,7 @@ from plugfolio.arrays import Floats
 from plugfolio.data.aliases import stated_unit
 from plugfolio.data.dates import Stamps
 from plugfolio.data.description import BY_VENDOR, SET_BY_USER
-from plugfolio.data.table import Table
+from plugfolio.data.table import InputTable
 
 # The units that volume and amount are found in.
 _ANYWHERE = [(1, 1), (100, 1), (100, 1e3), (1, 1e3), (1, 1e4), (1, 1e5), (1, 1e6)]
@@ -20,7 +20,7 @@ _SLACK_WITHOUT_RANGE = 1.2
 
 
 def find_units(
-    table: Table, columns: Mapping[str, Floats], stamps: Stamps, chinese: bool
+    table: InputTable, columns: Mapping[str, Floats], stamps: Stamps, chinese: bool
 ) -> dict[str, tuple[float, str]]:
     """For each role that needs it, what to multiply its column by, and how that is known.
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from plugfolio.data.aliases import plain
 from plugfolio.data.conventions import bundled
-from plugfolio.data.settings import Adjusted, Unit, Zone
+from plugfolio.data.settings import Adjusted, Multiple, Zone
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
 
@@ -44,7 +44,7 @@ class Vendor(_Entry):
     kept: str = ""
     dropped: str = ""
     # These five mean what the settings of the same name do.
-    units: dict[str, Unit] = {}
+    units: dict[str, Multiple] = {}
     adjusted: Adjusted | None = None
     date_format: str | None = None
     timezone: Zone | None = None

@@ -9,7 +9,8 @@ import pandas as pd
 from plugfolio.arrays import Bools, Ints
 from plugfolio.data.dates import DAY, Offsets, Stamps, shown
 from plugfolio.data.symbols import currency_and_zone
-from plugfolio.data.table import Labels, Table
+from plugfolio.data.table import InputTable
+from plugfolio.data.text import TextColumn
 from plugfolio.errors import InputError, listed
 
 _HOUR = np.timedelta64(1, "h")
@@ -24,7 +25,7 @@ class Times:
     A time in UTC, unlike the others, does not tell which day it was at the exchange.
     """
 
-    def __init__(self, table: Table, stamps: Stamps, symbols: Labels) -> None:
+    def __init__(self, table: InputTable, stamps: Stamps, symbols: TextColumn) -> None:
         self.stamps = stamps
         self.offsets: Offsets | None = None
         self.in_utc: Bools | None = None
@@ -78,7 +79,7 @@ def on_clock_of(
     return np.where(np.isnat(offsets), stamps, stamps - offsets + clock[np.maximum(rows, 0)])
 
 
-def _zones(table: Table, symbols: Sequence[str]) -> list[str]:
+def _zones(table: InputTable, symbols: Sequence[str]) -> list[str]:
     """The zone that `timezone` gives each symbol: that of the longest pattern that fits, or ""."""
     given = table.description["timezone"] or {}
     patterns = given if isinstance(given, Mapping) else {"*": given}

@@ -1,0 +1,67 @@
+"""Cells as text, and where in a file they are."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, SupportsIndex
+
+import numpy as np
+import pyarrow as pa
+
+from plugfolio.arrays import Ints
+from plugfolio.data.dates import Stamps
+
+_WRAPPED = re.compile(r"""=?"([^"]*)"|'(\d+)""")
+
+
+def clean(value: object) -> str:
+    """A cell as text, without padding or the marks that keep a code's leading zeros."""
+    if value is None or value != value:
+        return ""
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    text = unicodedata.normalize("NFC", str(value)).strip().strip("\0\ufeff")
+    if text.startswith(("'", '"', "=")) and (bare := _WRAPPED.fullmatch(text)):
+        return bare[1] or bare[2] or ""
+    return text
+
+
+def unescaped(cell: object) -> str:
+    """A sheet's cell as text, without the apostrophe that keeps a spreadsheet from acting on it."""
+    return clean(cell).removeprefix("'")
+
+
+class TextColumn(NamedTuple):
+    """A text column, as each row's position in `names`. A blank is the name ""."""
+
+    codes: Ints
+    names: list[str]
+
+    def spelt_out(self) -> np.ndarray:
+        return np.array(self.names, dtype=object)[self.codes]
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where each row of a table is in its source, for messages."""
+
+    source: str
+    lines: Sequence[int] | Ints
+    word: str = "line"
+
+    def __getitem__(self, row: SupportsIndex) -> str:
+        # A wide table's symbols are stacked, so that they share its lines.
+        return f"{self.source}, {self.word} {self.lines[int(row) % len(self.lines)]}"
+
+
+def iso_dates(cells: pa.ChunkedArray) -> Stamps | None:
+    """The cells as dates if all are in ISO form with no zone, which needs no closer look."""
+    try:
+        return cells.cast(pa.timestamp("us")).to_numpy() if cells.type == pa.string() else None
+    except pa.ArrowInvalid:
+        return None
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string()) or pa.types.is_dictionary(kind)
