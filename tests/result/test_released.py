@@ -65,7 +65,8 @@ def test_released_study_files_run_and_compare_with_their_released_results(tmp_pa
         old = Result.load(release / name)
         pd.testing.assert_frame_equal(new.equity, old.equity, rtol=0, atol=0.005, check_freq=False)
         both = compare({"old": release / name, "new": new})
-        assert len(both.orders) >= len(old.orders) + (new.orders["name"] != "buy-and-hold").sum()
+        assert both.record.differences == []
+        assert len(both.orders) == len(old.orders) + (new.orders["name"] != "buy-and-hold").sum()
         assert both.save(tmp_path / name).exists()
 
 

@@ -9,8 +9,8 @@ import pandas as pd
 
 from plugfolio.errors import InputError, listed
 from plugfolio.report.result import Result
+from plugfolio.report.settings import differing
 from plugfolio.report.tables import span
-from plugfolio.result import strict_json
 from plugfolio.result.record import DataRecord, RunRecord
 from plugfolio.result.roster import Roster
 
@@ -21,7 +21,6 @@ _CONDITIONS: dict[str, Callable[[Result], object]] = {
     "dates": lambda result: result.equity.index.as_unit("us").asi8.tobytes(),
     "cash": lambda result: result.equity.iloc[0].max(),
     "baseline": lambda result: result.record.baseline,
-    "data": lambda result: result.record.data.fingerprint,
 }
 # A sweep's tables describe that sweep alone.
 _NOT_COMBINED = ("sweep", "selection")
@@ -34,16 +33,7 @@ def compare(runs: Iterable[Source] | Mapping[str, Source]) -> Result:
     own, every row carries its run's label, and the verdict says what differs.
     """
     results = _load(runs if isinstance(runs, Mapping) else _labelled(runs))
-    first = next(iter(results.values()))
-    differences = [
-        what
-        for what, condition in _CONDITIONS.items()
-        if any(condition(result) != condition(first) for result in results.values())
-    ]
-    if terms := _unequal_terms(results.values()):
-        differences.append(f"costs or rules ({listed(terms)})")
-    if not differences and not all(_same_baselines(first, other) for other in results.values()):
-        differences = ["what their baselines earned"]
+    differences = _differences(results)
     names = _new_names(results, shared_baselines=not differences)
 
     def stacked(parts: Iterable[pd.DataFrame | None]) -> pd.DataFrame:
@@ -110,14 +100,22 @@ def _load(runs: Mapping[str, Source]) -> dict[str, Result]:
     return results
 
 
-def _unequal_terms(results: Iterable[Result]) -> list[str]:
-    """The keys of the account, other than its cash, that every run has and not all set alike."""
-    first, *others = (strict_json.plain(r.record.study.get("account", {})) for r in results)
-    return [
-        key
-        for key, value in first.items()
-        if key != "cash" and any(other.get(key, value) != value for other in others)
+def _differences(results: dict[str, Result]) -> list[str]:
+    """What keeps the runs from sharing their baselines, in words."""
+    first, *others = results.values()
+    found = [
+        what
+        for what, condition in _CONDITIONS.items()
+        if any(condition(other) != condition(first) for other in others)
     ]
+    keys = [key.split(".") for key in differing({n: r.record for n, r in results.items()}).index]
+    if any(key[0] == "prices" for key in keys):
+        found.append("data")
+    if terms := {key[1]: None for key in keys if key[0] == "account" and key[1] != "cash"}:
+        found.append(f"costs or rules ({listed(terms)})")
+    if not found and not all(_same_baselines(first, other) for other in others):
+        return ["what their baselines earned"]
+    return found
 
 
 def _same_baselines(one: Result, other: Result) -> bool:

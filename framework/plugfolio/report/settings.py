@@ -10,6 +10,7 @@ import pandas as pd
 from plugfolio.report.blocks import Block, Prose, Table, from_frame
 from plugfolio.report.view import ResultView
 from plugfolio.result import strict_json
+from plugfolio.result.record import RunRecord
 
 _MOST_ROWS = 400
 _LONGEST = 300
@@ -32,8 +33,11 @@ def section(view: ResultView) -> list[Block]:
 
 
 def differences(view: ResultView) -> Table:
-    """The settings in which compared runs differ, a column for each run."""
-    runs = view.result.record.runs
+    return from_frame("Settings that differ", differing(view.runs), most_rows=_MOST_ROWS)
+
+
+def differing(runs: Mapping[str, RunRecord]) -> pd.DataFrame:
+    """The settings, and the facts of the prices, in which runs differ: a column for each run."""
     # That one run has a model and another lacks it is plain from the rows.
     uses = Counter(name for run in runs.values() for name in run.study.get("models", {}))
     columns = {}
@@ -41,9 +45,12 @@ def differences(view: ResultView) -> Table:
         shared = {n: own for n, own in run.study.get("models", {}).items() if uses[n] == len(runs)}
         settings = run.study | {"models": shared, "prices": run.data.model_dump()}
         columns[label] = pd.Series(dict(_flattened(settings)), dtype=object)
-    table = pd.DataFrame(columns).fillna(_UNSET)
-    table = table[table.nunique(axis=1) > 1].rename_axis("Setting")
-    return from_frame("Settings that differ", table, most_rows=_MOST_ROWS)
+    table = pd.DataFrame(columns)
+    if len({(run.format == 1, run.versions.get("plugfolio")) for run in runs.values()}) > 1:
+        # Releases differ in which keys they have, and in how they take a fingerprint.
+        table = table.dropna().drop("prices.fingerprint", errors="ignore")
+    table = table.fillna(_UNSET)
+    return table[table.nunique(axis=1) > 1].rename_axis("Setting")
 
 
 def _flattened(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:

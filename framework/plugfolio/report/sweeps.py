@@ -79,6 +79,8 @@ def variants(view: ResultView) -> Chart:
             f" {(ratios > holding).sum():,} of {len(ratios):,} beat buy-and-hold's "
             f"{ratio(holding)} over the variants' own dates, which begin before the verdict's."
         )
+        if others := sweep.variants - sweep.failed - sweep.rivals:
+            note += f" {others:,} of them have other costs, dates or data than that mark."
     layout = {"xaxis": {"title": {"text": "Sharpe ratio"}}, "bargap": 0.08}
     return Chart(title, figures.figure(traces, layout), legend, note=note)
 
