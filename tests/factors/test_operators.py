@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import plugfolio
 from plugfolio.features.formula import Formula, operators
 from plugfolio.features.formula.graph import in_order
 from tests.factors.markets import awkward, market_of, values_of
@@ -139,6 +140,20 @@ def test_a_cross_section_equals_pandas_on_the_eligible_symbols(text):
         for symbol, own in day.iterrows():
             peers = day[day.eligible & day.x.notna() & ((day.sector == own.sector) | (not grouped))]
             assert ours[row, symbol] == pytest.approx(expected(own, peers, day), nan_ok=True)
+
+
+@pytest.mark.parametrize("symbols", [12, 300])
+def test_values_that_differ_only_in_their_last_bits_are_ranked_in_order(symbols):
+    rng = np.random.default_rng(0)
+    x = rng.choice([-1, 1], (4, symbols)) * (1 + rng.integers(0, 9, (4, symbols)) * 2.0**-52)
+    x[:, :4] = [0.0, -0.0, 5e-324, NAN]
+    market = plugfolio.Market.from_arrays(
+        pd.bdate_range("2020-01-01", periods=4),
+        [f"{n:03}" for n in range(symbols)],
+        close=np.ones(x.shape),
+        x=x,
+    )
+    np.testing.assert_allclose(values_of("rank(x)", market), pd.DataFrame(x).rank(axis=1, pct=True))
 
 
 def test_a_group_may_be_any_series():

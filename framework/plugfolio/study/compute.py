@@ -3,9 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError
-from plugfolio.features.formula import Formula
+from plugfolio.features.formula import Formula, FormulaSet
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.features import build_features
 from plugfolio.plugins.plugin import Plugin
@@ -21,7 +23,16 @@ def compute(market: Market, features: Any, *, plugins: Any = ()) -> Panel:
     `plugins` are files or folders of plugins, as in a study.
     """
     inputs = StudyInputs(study_settings({"data": market, "plugins": plugins}))
-    return build_panel(inputs.market, features_of(features, inputs))[0]
+    market, built = inputs.market, features_of(features, inputs)
+    if len(built) == 1 and needs_no_audit(built[0]):
+        values = built[0].prototype(market)
+        return Panel.of(market, np.moveaxis(values.stacked(), 0, 2), list(values))
+    return build_panel(market, built)[0]
+
+
+def needs_no_audit(plugin: Plugin) -> bool:
+    """Whether it is nothing but formulas of the built-in operators."""
+    return type(plugin.prototype).__call__ is FormulaSet.__call__ and plugin.traits.causal
 
 
 def features_of(given: Any, inputs: StudyInputs) -> tuple[Plugin, ...]:

@@ -18,7 +18,7 @@ from plugfolio.engine.core.costs import costs_on
 from plugfolio.errors import InputError, listed
 from plugfolio.evaluation.factor_measures import FEWEST_SYMBOLS, FactorMeasures, Labels
 from plugfolio.evaluation.trials import count_factor_trials
-from plugfolio.features.formula import Formula, FormulaSet
+from plugfolio.features.formula import Formula
 from plugfolio.features.formula.evaluate import on_all_cores
 from plugfolio.features.formula.windows import load_kernels
 from plugfolio.features.panel import Panel, Target
@@ -26,7 +26,7 @@ from plugfolio.plugins.features import build_features
 from plugfolio.plugins.plugin import Plugin, build
 from plugfolio.plugins.settings import checked_value
 from plugfolio.report.factor_analysis import FactorAnalysis
-from plugfolio.study.compute import features_of
+from plugfolio.study.compute import features_of, needs_no_audit
 from plugfolio.study.experiment import StudyInputs
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place, study_settings
@@ -110,7 +110,7 @@ def _analysed(
     doubts: list[str] = []
     for plugin in features:
         columns, leaking = _columns(plugin, market, start, doubts), _reading_levels(plugin, market)
-        formulas = plugin.prototype.formulas if _is_only_formulas(plugin) else {}
+        formulas = plugin.prototype.formulas if needs_no_audit(plugin) else {}
         while batch := dict(islice(columns, _FACTORS_AT_ONCE)):
             for own, found in zip(batch, on_all_cores(measured, [*batch.values()]), strict=True):
                 text = " ".join(formulas[own].text.split()) if own in formulas else ""
@@ -153,16 +153,12 @@ def _first_row(inputs: StudyInputs) -> int:
     return row + int(enough.argmax())
 
 
-def _is_only_formulas(plugin: Plugin) -> bool:
-    return type(plugin.prototype).__call__ is FormulaSet.__call__
-
-
 def _columns(
     plugin: Plugin, market: Market, start: int, doubts: list[str]
 ) -> Iterator[tuple[str, Floats]]:
     """Each of the plugin's features. What its audit could not vouch for is added to `doubts`."""
-    if _is_only_formulas(plugin) and plugin.traits.causal:
-        # These need no audit, so thousands can be taken a few at a time.
+    if needs_no_audit(plugin):
+        # A few at a time, so that thousands fit in memory.
         yield from plugin.prototype(market).items()
     else:
         panel, audit = build_panel(market, [plugin], start)

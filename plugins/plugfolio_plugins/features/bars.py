@@ -1,7 +1,6 @@
 """The scale-free series that `technical` and `ohlcv` are made from."""
 
-from collections.abc import Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -21,7 +20,7 @@ class BarFormulas(plugfolio.FormulaSet):
     optional = True
     working_type = np.float32
 
-    def __call__(self, market: plugfolio.Market) -> Mapping[str, plugfolio.Floats]:
+    def __call__(self, market: plugfolio.Market) -> Any:
         with np.errstate(all="ignore"):
             return super().__call__(market.with_columns(scale_free(market)))
 

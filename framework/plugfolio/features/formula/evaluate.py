@@ -1,20 +1,22 @@
 """Runs formulas on a market: each shared part once, in blocks that fit the cache, on every core."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, partial
-from itertools import islice
+from functools import cache
+from itertools import chain, islice
 from typing import Any, Literal, TypeVar
 
 import numpy as np
 from joblib import cpu_count
+from numpy.typing import NDArray
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.market import Market
 from plugfolio.features.formula import columns
 from plugfolio.features.formula.graph import Node, in_order
-from plugfolio.features.formula.layout import Layout, SymbolBlock
+from plugfolio.features.formula.layout import Layout, SymbolBlock, gather, scatter
 
 # Memory is bounded by these counts of arrays: results that wait to be read, and shared parts that
 # wait for a later formula. Beyond the second, a part is computed again.
@@ -22,6 +24,7 @@ _BATCH = 16
 _MOST_KEPT = 64
 # Threads beyond these mostly wait for the interpreter.
 _MOST_THREADS = 8
+_FEWEST_CELLS_A_THREAD = 500_000
 _BY_SYMBOL = ("elementwise", "time-series", "number")
 
 _Part = TypeVar("_Part")
@@ -59,19 +62,25 @@ class _Step:
 
 
 def evaluate(
-    roots: Sequence[Node], market: Market, result_type: Any, working_type: Any = np.float64
+    roots: Sequence[Node], market: Market, outs: Iterable[Floats], working_type: Any = np.float64
 ) -> Iterator[Floats]:
-    """The (dates, symbols) values of each root in turn."""
-    run = _Run(market, result_type, working_type)
+    """Each of the (dates, symbols) arrays `outs` in turn, filled with its root's values.
+
+    They are C-ordered and all of one type.
+    """
+    outs = iter(outs)
+    if (out := next(outs, None)) is None:
+        return
+    run, outs = _Run(market, out.dtype, working_type), chain([out], outs)
     for step in _with_lifetimes(_steps(roots)):
         if step.kind == "result":
-            yield run.unpacked(next(iter(step.reads)), result_type)
+            yield run.unpacked(next(iter(step.reads)), next(outs))
         elif step.kind == "whole":
             run.whole(*step.nodes)
         else:
             run.by_blocks(step)
         for node in step.frees:
-            del run.stored[node]
+            run.free(node)
 
 
 def _batches(roots: Sequence[Node]) -> Iterator[list[Node]]:
@@ -128,32 +137,38 @@ class _Run:
         self.market, self.result_type, self.working_type = market, result_type, working_type
         self.layout = Layout(market)
         self.stored: dict[Node, Floats] = {}
+        # Arrays that are free to be used again, which is much cheaper than new memory.
+        self._spare: dict[np.dtype[Any], list[Floats]] = defaultdict(list)
 
-    def unpacked(self, node: Node, dtype: Any) -> Floats:
+    def free(self, node: Node) -> None:
+        packed = self.stored.pop(node)
+        self._spare[packed.dtype].append(packed)
+
+    def unpacked(self, node: Node, out: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            packed = self.stored[node].astype(dtype, copy=False)
-        out = np.empty(self.market.shape, dtype)
-        on_all_cores(partial(self.layout.unpack, packed, out=out), self.layout.date_blocks)
+            packed = self.stored[node].astype(out.dtype, copy=False)
+        # One read in order brings it into the cache, much sooner than the scattered reads would.
+        packed[::16].max()
+        step = max(_FEWEST_CELLS_A_THREAD // max(1, out.shape[1]), -(-len(out) // _threads()), 1)
+        parts = [slice(first, first + step) for first in range(0, len(out), step)]
+        on_all_cores(lambda rows: gather(packed, self.layout.positions[rows], out[rows]), parts)
         return out
 
     def whole(self, node: Node) -> None:
         if node.kind == "cross-section":
             self.stored[node] = self._across(node)
         elif node.kind == "ahead":
-            values = self.unpacked(node.inputs[0], self.working_type)[node.constants[0] :]
-            later = np.full(self.market.shape, np.nan)
-            later[: len(values)] = values
-            self.stored[node] = self.layout.pack(later, self.working_type)
+            later, (rows,) = np.full(self.market.shape, np.nan), node.constants
+            gather(self.stored[node.inputs[0]], self.layout.positions[rows:], later[:-rows])
+            self.stored[node] = self._packed(later)
         else:
             reader = columns.reader(self.market, node.constants[0], node.kind == "group")
             with np.errstate(all="ignore"):
-                self.stored[node] = reader(self._column)
+                self.stored[node] = reader(lambda name: self._packed(self.market.array(name)))
 
     def by_blocks(self, step: _Step) -> None:
         for node, is_result in step.keeps.items():
-            dtype = self.result_type if is_result else self.working_type
-            self.stored[node] = np.empty(self.layout.size + 1, dtype)
-            self.stored[node][-1] = np.nan
+            self.stored[node] = self._array(self.result_type if is_result else self.working_type)
         # Nodes become numbered slots, which are quicker to look up for each block.
         children = [child for node in step.nodes for child in node.inputs]
         slots = {node: at for at, node in enumerate(dict.fromkeys([*step.nodes, *children]))}
@@ -182,17 +197,23 @@ class _Run:
             values[:, : node.warmup] = np.nan
         return values
 
-    def _column(self, name: str) -> Floats:
-        return self.layout.pack(self.market.array(name), self.working_type)
+    def _array(self, dtype: Any) -> Floats:
+        """A packed array whose last cell is blank, and whose others hold anything."""
+        spare = self._spare[np.dtype(dtype)]
+        return spare.pop() if spare else np.full(self.layout.size + 1, np.nan, dtype)
+
+    def _packed(self, values: NDArray[Any]) -> Floats:
+        packed = self._array(self.working_type)
+        scatter(values, self.layout.positions, packed)
+        return packed
 
     def _across(self, node: Node) -> Floats:
-        out = self.layout.blank(self.working_type)
+        out = self._array(self.working_type)
 
         def compute(section: tuple[Ints, Bools]) -> None:
             positions, eligible = section
-            series = (self.stored[child].take(positions) for child in node.inputs)
-            out[positions] = node.function(eligible, *series, *node.constants)
+            series = (gather(self.stored[child], positions) for child in node.inputs)
+            scatter(node.function(eligible, *series, *node.constants), positions, out)
 
         on_all_cores(compute, self.layout.sections)
-        out[-1] = np.nan
         return out

@@ -98,7 +98,7 @@ class Formula:
     def __call__(self, market: Market) -> Floats:
         """The values, of shape (dates, symbols). NaN where a symbol did not trade."""
         self.check(market)
-        values = next(evaluate([self.root], market, np.float64))
+        values = next(evaluate([self.root], market, [np.empty(market.shape)]))
         values[max(0, len(market) - self.lookahead) :] = np.nan
         return values
 
@@ -158,8 +158,11 @@ class FormulaSet:
         roots = [formula.root for formula in self.formulas.values()]
         return _first_row(roots, self.lookback, market, row)
 
-    def __call__(self, market: Market) -> Mapping[str, Floats]:
+    def __call__(self, market: Market) -> FormulaValues:
         """Each formula's float32 values, computed when read. Reading them in order is fastest."""
+        return FormulaValues(self._roots(market), market, self.working_type)
+
+    def _roots(self, market: Market) -> dict[str, Node]:
         roots = {}
         if self.optional and not self.only:
             for name, formula in self.formulas.items():
@@ -170,13 +173,21 @@ class FormulaSet:
             for name, formula in self.formulas.items():
                 formula.check(market)
                 roots[name] = formula.root
-        return _Values(roots, partial(evaluate, market=market, working_type=self.working_type))
+        return roots
 
 
-class _Values(Mapping[str, Floats]):
-    def __init__(self, roots: dict[str, Node], run: Callable[..., Iterator[Floats]]) -> None:
-        self._roots, self._run = roots, partial(run, result_type=np.float32)
+class FormulaValues(Mapping[str, Floats]):
+    """What a `FormulaSet` gives on one market."""
+
+    def __init__(self, roots: dict[str, Node], market: Market, working_type: Any) -> None:
+        self._roots, self._market, self._working_type = roots, market, working_type
         self._unread: list[str] = []
+
+    def stacked(self) -> Floats:
+        """All of them, in one array of shape (formulas, dates, symbols)."""
+        planes = np.empty((len(self), *self._market.shape), np.float32)
+        list(evaluate([*self._roots.values()], self._market, planes, self._working_type))
+        return planes
 
     def __getitem__(self, name: str) -> Floats:
         root = self._roots[name]
@@ -189,6 +200,11 @@ class _Values(Mapping[str, Floats]):
         if not self._unread:
             del self._results  # It holds working arrays.
         return values
+
+    def _run(self, roots: list[Node]) -> Iterator[Floats]:
+        shape = self._market.shape
+        outs = (np.empty(shape, np.float32) for _ in roots)
+        return evaluate(roots, self._market, outs, self._working_type)
 
     def __contains__(self, name: object) -> bool:
         return name in self._roots

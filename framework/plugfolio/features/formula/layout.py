@@ -45,32 +45,32 @@ class Layout:
         # Where each of the market's cells lies in a packed array.
         self.positions = np.empty(traded.shape, np.uint32)
         _number(np.array(traded, order="C"), origins, self.size, self.positions)
-        step = max(1, _CELLS_AT_ONCE // max(1, len(lengths)))
-        self.date_blocks = [slice(first, first + step) for first in range(0, len(traded), step)]
 
     @cached_property
     def sections(self) -> list[tuple[Ints, Bools]]:
         """For some dates at a time: the positions of the symbols that trade, and the eligible."""
-        traded, eligible = self._market.traded, self._market.eligible
-        alive = [(rows, np.flatnonzero(traded[rows].any(axis=0))) for rows in self.date_blocks]
-        return [
-            (self.positions[rows].take(symbols, 1).astype(np.intp), eligible[rows].take(symbols, 1))
-            for rows, symbols in alive
-            if len(symbols)
-        ]
+        traded, eligible, sections = self._market.traded, self._market.eligible, []
+        step = max(1, _CELLS_AT_ONCE // max(1, traded.shape[1]))
+        for rows in (slice(first, first + step) for first in range(0, len(traded), step)):
+            if len(alive := np.flatnonzero(traded[rows].any(axis=0))):
+                sections.append(
+                    (self.positions[rows].take(alive, 1), eligible[rows].take(alive, 1))
+                )
+        return sections
 
-    def blank(self, dtype: Any) -> Floats:
-        return np.full(self.size + 1, np.nan, dtype)
 
-    def pack(self, values: NDArray[Any], dtype: Any) -> Floats:
-        packed = self.blank(dtype)
-        packed[self.positions] = values
-        packed[-1] = np.nan
-        return packed
+def gather(packed: Floats, positions: Ints, out: Floats | None = None) -> Floats:
+    """The values at `positions`, with blanks for infinities."""
+    out = np.empty(positions.shape, packed.dtype) if out is None else out
+    _gather(packed, positions.ravel(), out.ravel())
+    return out
 
-    def unpack(self, packed: Floats, rows: slice, out: Floats) -> None:
-        """Fill these rows of `out`, with blanks for infinities."""
-        _gather(packed, self.positions[rows].ravel(), out[rows].ravel())
+
+def scatter(values: NDArray[Any], positions: Ints, packed: Floats) -> None:
+    """Put `values` at `positions`, but for those of the blank cell."""
+    values = np.ascontiguousarray(values, packed.dtype).ravel()
+    values.flags.writeable = False  # So that one compiled version serves.
+    _scatter(values, positions.ravel(), packed)
 
 
 @kernel
@@ -86,3 +86,10 @@ def _gather(packed: Floats, positions: Ints, out: Floats) -> None:
     for i in range(len(out)):
         value = packed[positions[i]]
         out[i] = value if abs(value) < np.inf else np.nan
+
+
+@kernel
+def _scatter(values: Floats, positions: Ints, packed: Floats) -> None:
+    for i in range(len(values)):
+        if positions[i] < len(packed) - 1:
+            packed[positions[i]] = values[i]

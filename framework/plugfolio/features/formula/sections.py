@@ -11,31 +11,44 @@ import pandas as pd
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.features.formula.kernels import FLAT, kernel
 
+_LARGEST = np.finfo(float).max
+# Putting near ties in order may take this many moves for each cell. Past that, a sort is faster.
+_MOST_MOVES = 8
+
 
 def levels(x: Floats) -> Ints:
     """Each value's position among its date's distinct values. A blank's is the count of symbols."""
-    # numpy's fast sort takes no NaN.
-    keys, out = np.fmin(x, np.inf, dtype=np.float64, order="C"), np.empty(x.shape, np.uint32)
-    _levels(keys, keys.argsort(axis=1).view(np.uintp), out)
+    x, keys, out = np.ascontiguousarray(x, float), np.empty(x.shape), np.empty(x.shape, np.uint32)
+    # Sorting values is three times as fast as `argsort`, so each takes its column along in its
+    # last bits. Values that differ only in those bits are put in order afterwards.
+    mask = np.uint64(2 ** x.shape[1].bit_length() - 1)
+    np.fmax(np.fmin(x, _LARGEST, out=keys), -_LARGEST, out=keys)
+    columns = keys.view(np.uint64)
+    columns &= ~mask
+    columns |= np.arange(x.shape[1], dtype=np.uint64)
+    keys.sort(axis=1)
+    columns &= mask
+    if not _levels(x, columns, out):
+        _levels(x, x.argsort(axis=1).view(np.uint64), out)
     return out
 
 
-def places(eligible: Bools, x: Floats) -> Floats:
+def places(eligible: Bools, x: Floats, as_share: bool = False) -> Floats:
     """Each value's rank from 1 among its date's eligible ones, with ties averaged.
 
     A symbol that is not eligible gets the rank that it would have if it alone joined them.
+    `as_share` divides by the count.
     """
     out = np.empty(x.shape)
-    _places(levels(x), np.array(eligible, order="C"), out)
+    _places(levels(x), np.array(eligible, order="C"), as_share, out)
     return out
 
 
 def rank(eligible: Bools, x: Floats, group: Floats | None = None) -> Floats:
-    counted = eligible & np.isfinite(x)
-    sizes = np.count_nonzero(counted, axis=1, keepdims=True)
     if group is None:
-        return places(counted, x) / (sizes + ~counted)
-    cells = _cells(x, group)
+        return places(eligible, x, as_share=True)
+    counted, cells = eligible & np.isfinite(x), _cells(x, group)
+    sizes = np.count_nonzero(counted, axis=1, keepdims=True)
     members = np.bincount(cells.ravel(), counted.ravel())
     # With each date in order of group and then of value, a group's places follow those before it.
     keys = cells * x.shape[1] + levels(x) + x * 0
@@ -113,20 +126,33 @@ def count_below(level: Ints, counted: Bools, below: Ints) -> None:
 
 
 @kernel
-def _levels(keys: Floats, orders: Ints, out: Ints) -> None:
-    dates, symbols = keys.shape
+def _levels(xs: Floats, orders: Ints, out: Ints) -> bool:
+    """Number the values, given an order that is nearly right. False if it is too far off."""
+    dates, symbols = xs.shape
+    ordered, moves = np.empty(symbols), _MOST_MOVES * dates * symbols
     for date in range(dates):
-        key, order, into = keys[date], orders[date], out[date]
-        level, last = -1, -np.inf
+        x, order, into, known = xs[date], orders[date], out[date], 0
         for i in range(symbols):
-            value = key[order[i]]
-            level += value > last
-            into[order[i]] = level if abs(value) < np.inf else symbols
-            last = value
+            column = order[i]
+            value, into[column] = x[column], symbols
+            if not abs(value) < np.inf:
+                continue
+            at, known = known, known + 1
+            while at and value < ordered[at - 1]:
+                ordered[at], order[at] = ordered[at - 1], order[at - 1]
+                at, moves = at - 1, moves - 1
+            ordered[at], order[at] = value, column
+        if moves < 0:
+            return False
+        level, last = -1, -np.inf
+        for i in range(known):
+            level += ordered[i] > last
+            into[order[i]], last = level, ordered[i]
+    return True
 
 
 @kernel
-def _places(levels: Ints, eligible: Bools, out: Floats) -> None:
+def _places(levels: Ints, eligible: Bools, as_share: bool, out: Floats) -> None:
     dates, symbols = levels.shape
     below = np.empty(symbols + 2, np.int32)
     up_to = below[1:]
@@ -134,5 +160,8 @@ def _places(levels: Ints, eligible: Bools, out: Floats) -> None:
         level, counted, into = levels[date], eligible[date], out[date]
         count_below(level, counted, below)
         for i in range(symbols):
-            place = (below[level[i]] + up_to[level[i]] + 2 - counted[i]) / 2
+            into[i] = (below[level[i]] + up_to[level[i]] + 2 - counted[i]) / 2
+        count = below[symbols] + 1.0
+        for i in range(symbols):
+            place = into[i] / (count - counted[i]) if as_share else into[i]
             into[i] = place if level[i] < symbols else np.nan
