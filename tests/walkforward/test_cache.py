@@ -1,13 +1,23 @@
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 import plugfolio
+from plugfolio import home
 from plugfolio.cache import Cache
 from plugfolio.home import cache_folder
+from plugfolio.host.registry import Registry
+from plugfolio.plugins.identity import cache_key, identity
+from plugfolio.plugins.plugin import build
+from plugfolio_plugins.baselines import Momentum
 from tests.walkforward.dropped_in import fitting_processes, write_plugin
 
 MARKET = plugfolio.simulate(8, 300, events=True)
@@ -31,9 +41,10 @@ def fits_and_scores(folder, *arguments, cache=True, **settings):
 
 def test_cold_warm_and_shuffled_runs_make_the_same_trades(folder):
     prices = MARKET.frame("close").stack().dropna().rename("close").reset_index()
-    runs = [study_in(folder, p).run(jobs=1) for p in (prices, prices, prices.sample(frac=1))]
+    runs, fits = [study_in(folder, prices).run(jobs=1)], len(fitting_processes(folder))
+    runs += [study_in(folder, p).run(jobs=1) for p in (prices, prices.sample(frac=1))]
 
-    assert len(fitting_processes(folder)) == 3
+    assert len(fitting_processes(folder)) == fits
     for run in runs[1:]:
         pd.testing.assert_frame_equal(run.orders, runs[0].orders)
         assert run.run["models"]["mine"]["audit"] == runs[0].run["models"]["mine"]["audit"]
@@ -100,6 +111,60 @@ def test_a_scripts_own_object_is_never_served_from_the_cache():
     sign[0] = -1
 
     np.testing.assert_array_equal(study.signals(jobs=1)["mine"].scores, -before)
+
+
+def test_a_plugin_that_does_not_declare_it_is_not_cached_and_a_slow_one_is_told_how(
+    folder, monkeypatch
+):
+    plugin = folder / "logged.py"
+    plugin.write_text(plugin.read_text().replace("cacheable = True", ""))
+    monkeypatch.setattr("plugfolio.walkforward.job._SECONDS_WORTH_CACHING", 0)
+    fits_and_scores(folder)
+
+    assert fits_and_scores(folder)[0] == 3
+    assert "`cacheable = True`" in " ".join(str(study_in(folder).run(jobs=1)).split())
+
+
+class Mine(Ridge):
+    pass
+
+
+@pytest.mark.parametrize(
+    ("forecaster", "is_cached"),
+    [
+        ("ridge", True),
+        (Ridge(), True),
+        (make_pipeline(FunctionTransformer(np.tanh), Ridge()), True),
+        (make_pipeline(FunctionTransformer(lambda rows: rows), Ridge()), False),
+        (Mine(), False),
+        (type("Subclass", (Momentum,), {"__module__": __name__})(), False),
+    ],
+)
+def test_only_installed_code_is_cached_without_a_word(forecaster, is_cached):
+    assert (cache_key(build("forecaster", forecaster, Registry())) is not None) == is_cached
+
+
+def test_plugins_are_the_same_if_their_code_and_settings_are():
+    def of(choice):
+        return identity(build("forecaster", choice, Registry()))
+
+    assert of(Ridge(2)) == of(Ridge(2)) != of(Ridge(3))
+    assert (
+        of("momentum") == of({"use": "momentum", "days": 20}) != of({"use": "momentum", "days": 5})
+    )
+    first, second = (lambda panel, start: 1), (lambda panel, start: 2)
+    assert of(first) == of(first) != of(second)
+
+
+def test_a_read_only_install_with_no_home_gives_numba_a_folder(tmp_path, monkeypatch):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("PLUGFOLIO_HOME", str(tmp_path / "file"))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", "")
+    monkeypatch.setattr("os.access", lambda *_: False)
+    monkeypatch.delitem(sys.modules, "numba", raising=False)
+    home.place_compiled_code()
+
+    assert Path(os.environ["NUMBA_CACHE_DIR"]).is_dir()
 
 
 def test_a_damaged_entry_or_index_is_a_miss_and_the_cache_recovers():

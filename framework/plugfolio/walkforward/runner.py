@@ -35,7 +35,7 @@ MOST_CELLS_TO_AUDIT_BUILT_INS = 200_000
 _CELLS_OF_A_QUICK_STUDY = 100_000
 _SECONDS_BEFORE_WORKERS = 0.5
 # By default, no more folds run at once than have room for their own features in this much memory.
-_BYTES_FOR_PANELS = 1.5 * 2**30
+_BYTES_FOR_PANELS = 1.25 * 2**30
 
 
 @dataclass(frozen=True)

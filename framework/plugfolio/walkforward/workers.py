@@ -96,7 +96,9 @@ def in_processes(
     context = multiprocessing.get_context("fork") if forks else get_context("loky")
     jobs, workers = min(jobs, len(works)), set[Any]()
     with _starting():
-        pool = ProcessPoolExecutor(jobs, context, _settle_in, (works if forks else (),))
+        lifeline, held = context.Pipe(duplex=False)
+        inherited = (works, held) if forks else ((), None)
+        pool = ProcessPoolExecutor(jobs, context, _settle_in, (lifeline, *inherited))
     positions = {id(work): position for position, work in enumerate(works)}
 
     def submit(work: Work[Any]) -> Work[Any]:
@@ -115,8 +117,9 @@ def in_processes(
         pool.shutdown()
         raise WorkerDied(_cause(worker.exitcode for worker in workers)) from None
     finally:
+        held.close()
         for worker in workers:
-            worker.kill()
+            worker.terminate()
         pool.shutdown(cancel_futures=True)
 
 
@@ -174,21 +177,24 @@ def _cause(exit_codes: Iterable[int | None]) -> str:
     return f"by {signal.Signals(-code).name}" if code < 0 else f"with exit status {code}"
 
 
-def _settle_in(works: Sequence[Work[Any]]) -> None:
+def _settle_in(lifeline: Any, works: Sequence[Work[Any]], held: Any) -> None:
     global _inherited
     _inherited = works
     # Ctrl-C is for the main process, which then stops its workers.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # A progress bar's lock may have been held at the fork.
     sys.stdout, sys.stderr = (getattr(s, "rich_proxied_file", s) for s in (sys.stdout, sys.stderr))
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    if held:
+        held.close()
+    threading.Thread(target=_exit_when_cut, args=(lifeline,), daemon=True).start()
 
 
-def _exit_with_parent() -> None:
-    """A run that is killed cannot stop its workers."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+def _exit_when_cut(lifeline: Any) -> None:
+    """A run that is killed cannot stop its workers, but its end of this pipe closes."""
+    with suppress(OSError):
+        lifeline.poll(None)
+    os._exit(1)
 
 
 def _run_inherited(position: int) -> Any:
