@@ -1,6 +1,7 @@
 """Where a backtest's profit came from. Each table sums to the change in equity, year by year."""
 
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -133,15 +134,17 @@ class Attribution:
 
     @cached_property
     def _sectors(self) -> np.ndarray:
-        """Each symbol's sector in each year: the last that it had in that year."""
+        """Each symbol's sector in each year: the last that it had by that year's end."""
         market = self._market
         codes = np.full((len(self._years), len(market.symbols)), -1)
-        if "sector" in market.labels:
-            for year, (first, last) in enumerate(zip(self._ends, self._ends[1:], strict=False)):
+        if "sector" in market.labels and len(codes):
+            latest = codes[0]
+            for year, (first, last) in enumerate(pairwise(self._ends)):
                 for block in row_blocks((last + 1 - first, len(market.symbols))):
                     rows = slice(first + block.start, first + block.stop)
-                    known = np.vstack([codes[year], market.block("sector", rows)])[::-1]
-                    codes[year] = known[(known >= 0).argmax(axis=0), np.arange(known.shape[1])]
+                    known = np.vstack([latest, market.block("sector", rows)])[::-1]
+                    latest = known[(known >= 0).argmax(axis=0), np.arange(known.shape[1])]
+                codes[year] = latest
         labels = [label or NO_SECTOR for label in market.labels.get("sector", ())]
         return np.array([*labels, NO_SECTOR], object)[codes]
 
