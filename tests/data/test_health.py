@@ -125,6 +125,11 @@ def run(*arguments):
     return CliRunner().invoke(app, list(map(str, arguments)))
 
 
+def printed_settings(path):
+    lines = run(path).output.splitlines()
+    return tomllib.loads("\n".join(line for line in lines if "[files." in line or "  # " in line))
+
+
 def test_the_command_shows_how_each_file_of_a_folder_was_read(write, tmp_path):
     write("日期,收盘\n2020-01-13,10\n2020-01-14,5\n2020-01-15,5.1\n", "ABC.csv", "gbk")
     write("ticker,from,to\nABC,2020-01-14,\n", "list.csv")
@@ -194,9 +199,6 @@ def test_fundamentals_of_survivors_alone_are_a_finding(first_covered, kinds):
 )
 def test_the_printed_description_can_be_pasted_into_a_study(write, text, encoding):
     path = write(text, encoding=encoding)
-    printed = [
-        line for line in run(path).output.splitlines() if "[files." in line or "  # " in line
-    ]
-    settings = tomllib.loads("\n".join(printed))
+    settings = printed_settings(path)
     assert settings["files"]["prices.csv"].keys() >= {"encoding", "separator"}
     assert plugfolio.load(path, **settings).fingerprint == plugfolio.load(path).fingerprint

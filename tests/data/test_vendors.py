@@ -11,6 +11,7 @@ from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import find_sources
 from plugfolio.data.vendors import installed_vendors
 from plugfolio.host.registry import Registry
+from tests.data.test_health import printed_settings
 
 PRICES = ["open", "high", "low", "close"]
 
@@ -355,6 +356,8 @@ def test_a_vendors_file_gives_the_true_returns(tmp_path, vendor, write, actions,
     assert list(market.dates) == sorted(set(rows["date"]))
     np.testing.assert_allclose(market.array("returns"), wide(rows, rows["ret"]), atol=3e-4)
     assert market.true_levels == true_levels
+    pasted = plugfolio.load(tmp_path / "prices.csv", **printed_settings(tmp_path / "prices.csv"))
+    assert (pasted.fingerprint, pasted.tickers) == (market.fingerprint, market.tickers)
     if true_levels:
         np.testing.assert_allclose(market.array("raw_open"), wide(rows, rows["open"]))
     if true_levels and market.has("volume"):

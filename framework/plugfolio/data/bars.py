@@ -29,7 +29,9 @@ _TEXT = ("name", "sector", "currency")
 # The level of an adjusted column foretells later splits, so none is kept beside the raw one.
 _ADJUSTED = ("adj_open", "adj_high", "adj_low", "adj_close", "adj_volume")
 _NAMED = ("date", "time", "symbol", *_NUMBERS, *_OTHER_NUMBERS, *_FLAGS, *_TEXT, *_ADJUSTED)
-PRICE_ROLES = (*_NAMED, *SPECIAL_ROLES, "ticker", "delisting_row")
+# Columns with these roles are kept under their own headers.
+_UNRENAMED = (*SPECIAL_ROLES, "ticker", "delisting_row")
+PRICE_ROLES = (*_NAMED, *_UNRENAMED)
 RESERVED = {"returns", "traded", "factor", "member", "delisted"} | {f"raw_{x}" for x in PRICES}
 _CHINESE_HEADERS = re.compile("盘|涨|码|额|简称|手")
 
@@ -110,7 +112,9 @@ def _symbols(table: InputTable) -> TextColumn:
         return TextColumn(np.zeros(table.length, np.int32), [table.title or "ASSET"])
     codes, names = table.symbols(table.roles["symbol"])
     suffix = table.description.vendor.symbol_suffix
-    if "symbol" in table.renamed or not (suffix and (header := table.spelt(suffix.column))):
+    # A ticker that the user chose in place of the vendor's id tells issues apart by itself.
+    own = table.spelt(table.description.vendor.columns.get("symbol", "symbol"))
+    if table.roles["symbol"] != own or not (suffix and (header := table.spelt(suffix.column))):
         return TextColumn(codes, names)
     kinds = table.labels(header)
     endings = [f"-{kind}" if kind and kind not in suffix.plain else "" for kind in kinds.names]
@@ -155,7 +159,7 @@ def _add_others(
 ) -> dict[str, TextColumn]:
     """Optional and unknown columns join `numbers` if they mostly are. Returns the rest as text."""
     known = {role: headers[role] for role in (*_OTHER_NUMBERS, *_TEXT) if role in headers}
-    given = {header: name for name, header in table.renamed.items() if name not in SPECIAL_ROLES}
+    given = {header: name for name, header in table.renamed.items() if name not in _UNRENAMED}
     dropped = table.description.vendor.dropped.split()
     for header in table.headers:
         if not (
