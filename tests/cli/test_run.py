@@ -44,9 +44,8 @@ def test_a_run_prints_the_table_and_writes_every_file(cli):
     assert list(metrics)[:6] == ["name", "cr", "arr", "sharpe", "volatility", "mdd"]
     assert list(equity) == ["date", "fast", "buy-and-hold"]
     assert metrics["cr"][0] == pytest.approx(equity["fast"].iloc[-1] / 1_000_000 - 1)
-    assert (
-        ",".join(pd.read_csv("out/orders.csv")) == "name,date,symbol,shares,price,fee,status,reason"
-    )
+    header = "name,date,symbol,shares,price,fee,status,reason,wanted,slippage"
+    assert ",".join(pd.read_csv("out/orders.csv")) == header
     assert list(pd.read_parquet("out/signals.parquet")) == ["name", "date", "symbol", "score"]
     run = json.loads(Path("out/run.json").read_text())
     assert run["study"]["models"]["fast"]["forecaster"]["use"] == "momentum"
@@ -151,7 +150,7 @@ def test_a_leak_fails_the_run_and_the_audit_and_names_the_plugin(cli):
 def test_orders_are_printed_and_written_from_a_file_of_holdings(cli):
     Path("held.csv").write_text("symbol,shares\nsim0000,100\nSIM0001,100\nCASH,5000\n")
 
-    status, out, _ = cli("orders", "study.toml", "--holdings", "held.csv", "--out", "next")
+    status, out, _ = cli("orders", "study.toml", "--holdings", "held.csv", "--now", "--out", "next")
 
     orders = pd.read_csv("next/next-orders.csv").set_index("symbol")
     assert status == 0

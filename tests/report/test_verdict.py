@@ -1,9 +1,10 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from plugfolio.evaluation.verdict import judge
+from plugfolio.evaluation.verdict import awaiting_audit, judge
 from plugfolio.result.formats import chance
-from plugfolio.result.record import ModelRecord
+from plugfolio.result.record import AuditRecord, ModelRecord, SweepRecord
 from tests.report.made_up import AWKWARD, made_up
 
 
@@ -32,6 +33,7 @@ def test_a_lead_that_passes_every_check_is_convincing():
         ({"suspect_share": 0.6}, "suspect data"),
         ({"lead_p_adjusted": np.nan}, "luck was not ruled out"),
         ({"dsr": np.nan}, "luck was not ruled out"),
+        ({"skill": 0.3, "skill_limit": 0.2}, "too good to be true"),
     ],
 )
 def test_one_doubt_is_enough(figures, doubt):
@@ -50,6 +52,45 @@ def test_forecasts_that_nothing_probed_are_not_convincing():
     result = made_up(["imported"])
     result.record.models["imported"] = ModelRecord(audit={"probes": 0})
     assert "not audited for look-ahead" in judge(result).headline
+
+
+@pytest.mark.parametrize(
+    ("audit", "doubt", "awaits"),
+    [
+        ({"full": False}, "not fully audited", ["a"]),
+        ({"doubted": True}, "not audited for look-ahead", []),
+        ({"doubted": True, "on_levels": True}, "restated for later splits", []),
+    ],
+)
+def test_only_a_clean_full_audit_convinces(audit, doubt, awaits):
+    result = made_up(["a"])
+    result.record.models["a"].audit = AuditRecord(**{"probes": 6, "full": True} | audit)
+    assert doubt in judge(result).headline
+    assert awaiting_audit(result) == awaits
+
+
+@pytest.mark.parametrize(("worst", "grade"), [(0.01, "convincing"), (-0.01, "unproven")])
+def test_a_lead_must_hold_from_every_starting_bar(worst, grade):
+    result = made_up(["a"])
+    result.tables["starts"] = pd.DataFrame({"name": "a", "lead": [0.3, worst, 0.2]})
+    assert judge(result).grade == grade
+
+
+@pytest.mark.parametrize(
+    ("pbo", "ahead", "grade"),
+    [(0.1, 3, "convincing"), (0.6, 3, "unproven"), (0.6, 8, "convincing")],
+)
+def test_overfitting_counts_unless_every_variant_has_a_lead(pbo, ahead, grade):
+    result = made_up(["walk-forward"])
+    result.record.sweep = SweepRecord(variants=8, rivals=8, pbo=pbo, ahead=ahead)
+    assert judge(result).grade == grade
+
+
+def test_a_model_that_never_traded_is_not_the_best_of_several():
+    result = with_returns(idle=0.0, busy=-0.1, hold=-0.2)
+    result.metrics["turnover"] = [0, 3, 0.1]
+    verdict = judge(result)
+    assert verdict.headline.startswith("busy beat") and verdict.grades["idle"] == "behind"
 
 
 def test_a_short_test_is_neither_convincing_nor_annualised():

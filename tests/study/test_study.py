@@ -203,7 +203,11 @@ def test_orders_from_real_holdings_sell_what_is_not_wanted_and_spend_the_rest():
     )
     study = plugfolio.Study(market, strategy={"k": 1}, commission_bps=0, slippage_bps=0)
     holdings = pd.DataFrame({"symbol": ["DOWN"], "shares": [300]})
-    orders = study.add("m", "momentum").orders(holdings=holdings, cash=1000).set_index("symbol")
+    orders = (
+        study.add("m", "momentum")
+        .orders(holdings=holdings, cash=1000, now=True)
+        .set_index("symbol")
+    )
 
     assert orders["shares"].to_dict() == {"DOWN": -300, "UP": 400}
     with pytest.raises(plugfolio.InputError, match="cash"):
