@@ -1,7 +1,7 @@
 """`Allocator`: turns a day's scores into target weights, and knows nothing of backtrader."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, TypeVar, final
 
@@ -108,7 +108,7 @@ class DecisionDay:
     def signals(self) -> Signals:
         """The model's scores up to this close."""
         past = self._run.signals.cut(self.row + 1)
-        return Signals(sealed(past.scores), sealed(past.eligible), past.unit, past.horizon)
+        return replace(past, scores=sealed(past.scores), eligible=sealed(past.eligible))
 
     def prices(self, row: int | None = None) -> Floats:
         """The last adjusted close of each symbol, today or on an earlier row."""
