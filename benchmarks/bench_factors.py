@@ -23,7 +23,7 @@ NEW_FORMULAS = (
 UNLOGGED = {"statistics": {"trial_log": False}}
 
 
-def timed(work, *arguments, repeats=2):
+def timed(work, *arguments, repeats=3):
     """The least CPU seconds of all threads together, and a note of that run's wall time."""
     times = []
     for _ in range(repeats):
@@ -63,7 +63,7 @@ def measure(bars=None):
         note += "; KunQuant's C++ compiling is left out"
         yield Row("Alpha158", seconds, peer="KunQuant", theirs=theirs, target=2, note=note)
 
-        seconds, note = timed(plugfolio.compute, market, "alpha101", repeats=1)
+        seconds, note = timed(plugfolio.compute, market, "alpha101", repeats=2)
         theirs = peer(
             "qweave_factors", "alphas", **bars_of(market), sector=market.array("sector") * 1.0
         )

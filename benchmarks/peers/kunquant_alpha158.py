@@ -31,7 +31,7 @@ for field in FIELDS:
     padded = np.pad(values, ((0, 0), (0, -values.shape[1] % LANES)), constant_values=np.nan)
     arrays[field] = padded.reshape(len(values), -1, LANES).transpose(1, 0, 2).copy()
 executor, times = KunRunner.createSingleThreadExecutor(), []
-for _ in range(2):
+for _ in range(3):
     began = time.process_time()
     count = len(KunRunner.runGraph(executor, library.getModule("alphas"), arrays, 0, len(values)))
     times.append(time.process_time() - began)

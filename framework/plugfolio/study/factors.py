@@ -194,9 +194,10 @@ def _busiest(market: Market, first: int, count: int) -> list[int]:
 def _switch_cost(market: Market, start: int, account: Account) -> Floats:
     """On each date from `start`, what the account pays to sell and to buy, as a share."""
     sample = market.window(start, len(market), _busiest(market, start, _COST_SYMBOLS))
-    context = TradingContext(sample, 0, account)
+    context = TradingContext(sample, 0, account.model_copy(update={"impact": 0}))
     step = -(-len(sample) // _COST_DATES)
-    costs = np.array([sum(costs_on(context, row)) for row in range(0, len(sample), step)])
+    by_row = (costs_on(context, row, account.cash) for row in range(0, len(sample), step))
+    costs = np.array([each.buy + each.sell for each in by_row])
     # A tax by the share is unknown before a symbol's first price.
     known = np.isfinite(costs)
     means = np.where(known, costs, costs[known].mean()).mean(axis=1)

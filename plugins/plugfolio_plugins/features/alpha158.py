@@ -28,7 +28,7 @@ def _shares_of_change(prefix: str, field: str) -> dict[str, str]:
     """Rises, falls and their difference, each over all of the change in `field`."""
     rises = f"Sum(Greater(Delta({field}, 1), 0), {{n}})"
     falls = f"Sum(Greater(-Delta({field}, 1), 0), {{n}})"
-    both = f"(Sum(Abs(Delta({field}, 1)), {{n}}) + 1e-12)"
+    both = f"({rises} + {falls} + 1e-12)"
     return {
         f"{prefix}P": f"{rises} / {both}",
         f"{prefix}N": f"{falls} / {both}",

@@ -107,7 +107,8 @@ def _steps(roots: Sequence[Node]) -> list[_Step]:
             steps.append(_Step(kind, nodes, reads))
         for node in (*reads, *nodes):
             known.pop(node, None)
-            known[node] = None
+            if not node.is_stacked:
+                known[node] = None
 
     for number, batch in enumerate(batches):
         for node in in_order(batch, known):
@@ -194,7 +195,7 @@ class _Run:
     def _applied(self, node: Node, series: list[Floats | float]) -> Floats:
         values = node.function(*series, *node.constants).astype(self.working_type, copy=False)
         if node.waits:
-            values[:, : node.warmup] = np.nan
+            values[..., : node.warmup] = np.nan
         return values
 
     def _array(self, dtype: Any) -> Floats:

@@ -56,6 +56,8 @@ class Node:
     # The earlier bars that this node itself reads, and the first bars that it leaves blank.
     reach: int = 0
     waits: int = 0
+    # Whether it gives several arrays, of which other nodes pick one each.
+    is_stacked: bool = False
     # Where a column stands in the text, for messages.
     place: tuple[int, int] = field(default=(0, 0), compare=False)
 

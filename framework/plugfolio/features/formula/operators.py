@@ -114,9 +114,9 @@ _SHARED = _table(
     ("skew ts_skew", _over_time(windows.skewness)),
     ("kurt ts_kurt", _over_time(windows.kurtosis)),
     ("mad ts_mad", _over_time(windows.mean_deviation)),
-    ("slope ts_slope", _over_time(windows.slope)),
-    ("rsquare ts_rsquare", _over_time(windows.r_squared)),
-    ("resi ts_resi", _over_time(windows.residual)),
+    ("slope ts_slope", _over_time(windows.regression)),
+    ("rsquare ts_rsquare", _over_time(windows.regression)),
+    ("resi ts_resi", _over_time(windows.regression)),
     ("decay_linear wma", _over_time(windows.linear_mean)),
     ("ema", _over_time(windows.exponential_mean, "x span")),
     ("smooth", _over_time(partial(windows.exponential_mean, recursive=True), "x span")),
@@ -136,6 +136,8 @@ _SHARED = _table(
     ("group_zscore", _across(sections.z_score, "x group")),
     ("indneutralize group_neutralize group_neutralise", _across(sections.demean, "x group")),
 )
+# These pick one of the results that `windows.regression` stacks, so that they share its work.
+PARTS = {_SHARED[name][0]: part for part, name in enumerate(("slope", "resi", "rsquare"))}
 QLIB = {
     **_SHARED,
     **_table(*((names, _each(test, "x y")) for names, test in _TESTS.items())),

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from operator import getitem
 from typing import NamedTuple, NoReturn
 
 import numpy as np
@@ -195,7 +196,10 @@ class Parser:
         waits = 0 if self._is_qlib else reach
         if "span" in sizes:
             reach = windows.exponential_reach(sizes["span"])
-        return Node(operator.kind, operator.function, series, constants, reach, waits)
+        part = operators.PARTS.get(operator)
+        is_stacked = part is not None
+        node = Node(operator.kind, operator.function, series, constants, reach, waits, is_stacked)
+        return Node("elementwise", getitem, (node,), (part,)) if is_stacked else node
 
     def _elementwise(
         self, token: _Token, operator: Operator, inputs: list[Node], constants: tuple[float, ...]

@@ -29,17 +29,18 @@ def _fold(statistic: int, x: Floats, window: int, decay: float = 1) -> Floats:
     return out
 
 
-def _moment(statistic: int, x: Floats, y: Floats, window: int) -> Floats:
+def _moments(statistic: int, x: Floats, y: Floats, window: int) -> Floats:
     """A statistic of the bars on which both `x` and `y` are known."""
-    out = np.empty(x.shape)
+    results = 3 if statistic == kernels.REGRESSION else 1
+    out = np.empty((results, *x.shape))
     kernels.moments(_double(x), _double(y), window, statistic, out)
-    return out
+    return out if results > 1 else out[0]
 
 
 def _trend(statistic: int, x: Floats, window: int) -> Floats:
     """A statistic of `x` against the number of the bar."""
     bars = np.broadcast_to(np.arange(x.shape[1], dtype=float), x.shape)
-    return _moment(statistic, x, bars.copy(), window)
+    return _moments(statistic, x, bars.copy(), window)
 
 
 count = partial(_fold, kernels.COUNT)
@@ -48,10 +49,10 @@ mean = partial(_fold, kernels.MEAN)
 product = partial(_fold, kernels.PRODUCT)
 lowest = partial(_fold, kernels.LOWEST)
 highest = partial(_fold, kernels.HIGHEST)
-covariance = partial(_moment, kernels.COVARIANCE)
-correlation = partial(_moment, kernels.CORRELATION)
-slope = partial(_trend, kernels.SLOPE)
-residual = partial(_trend, kernels.RESIDUAL)
+covariance = partial(_moments, kernels.COVARIANCE)
+correlation = partial(_moments, kernels.CORRELATION)
+# The slope, today's residual and R squared, stacked.
+regression = partial(_trend, kernels.REGRESSION)
 linear_mean = partial(_trend, kernels.LINEAR_MEAN)
 
 
@@ -67,15 +68,11 @@ def delta(x: Floats, lag: int) -> Floats:
 
 
 def variance(x: Floats, window: int) -> Floats:
-    return covariance(x, x, window)
+    return _moments(kernels.VARIANCE, x, x, window)
 
 
 def deviation(x: Floats, window: int) -> Floats:
     return np.sqrt(variance(x, window))
-
-
-def r_squared(x: Floats, window: int) -> Floats:
-    return np.square(_trend(kernels.CORRELATION, x, window))
 
 
 def z_score(x: Floats, window: int) -> Floats:
@@ -142,7 +139,7 @@ def rank(x: Floats, window: int) -> Floats:
 
 def position(extreme: Callable[[Floats, int], Floats], x: Floats, window: int) -> Floats:
     """Where the window's `extreme` first stands, counting its oldest bar as 1."""
-    positions = np.full(x.shape, np.nan)
+    positions = np.empty(x.shape)
     kernels.find(_double(x), extreme(x, window), window, positions)
     return positions
 
