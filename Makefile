@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PEERS := $(patsubst benchmarks/requirements-%.txt,%,$(wildcard benchmarks/requirements-*.txt))
 
-.PHONY: demo test lint floors benchmarks
+.PHONY: demo test lint floors docs benchmarks
 
 demo: .venv/.installed
 	$(BIN)/plugfolio demo --out out/demo
@@ -21,6 +21,9 @@ lint: .venv/.installed-for-tests
 floors: .venv-floors/.installed
 	NUMBA_CACHE_DIR=.venv-floors/numba .venv-floors/bin/pytest tests/test_main_job.py
 
+docs: .venv/.installed-for-docs
+	$(BIN)/mkdocs build
+
 # The two variables pin OpenBLAS to slower code on some machines.
 benchmarks: .venv/.installed-for-tests $(PEERS:%=.venv-%/.installed)
 	env -u PYTHONDONTWRITEBYTECODE -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE \
@@ -36,6 +39,10 @@ $(BIN)/python:
 
 .venv/.installed-for-tests: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) '.[lstm,cluster,test]'
+	touch $@ .venv/.installed
+
+.venv/.installed-for-docs: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) '.[docs]'
 	touch $@ .venv/.installed
 
 .venv-floors/.installed: pyproject.toml

@@ -4,6 +4,7 @@ A block with `title="NAME"` is saved as that file, and not run. The lines of an 
 appear, in order, in what the block before it printed; "..." stands for any text.
 """
 
+import json
 import re
 import shlex
 import shutil
@@ -113,6 +114,14 @@ def test_a_pages_snippets_run(page, cli, monkeypatch, capsys):
             printed = run_commands(text, cli)
         elif language == "output":
             assert_shown(text, printed)
+
+
+def test_the_notebook_runs():
+    names = {}
+    for cell in json.loads((ROOT / "docs/notebook.ipynb").read_text("utf-8"))["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), names)
+    assert names["analysis"].summary.set_index(["factor", "horizon"]).loc["yesterday", 1]["t"] > 3
 
 
 @pytest.mark.parametrize("script", SCRIPTS, ids=named)
