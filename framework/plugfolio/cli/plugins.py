@@ -75,12 +75,14 @@ def _describe(entry: Registration) -> None:
     typer.echo(inspect.cleandoc(target.__doc__ or entry.summary))
     settings = [f"  {name}{default}" for name, default in _defaults(entry.kind, target).items()]
     typer.echo("\nSettings:\n" + ("\n".join(settings) or "  none"))
+    # A strategy that wraps an allocator has no code of its own.
+    target = getattr(target, "__dict__", {}).get("allocator_class", target)
     with suppress(OSError, TypeError):
         typer.echo(f"\nSource: {inspect.getsourcefile(target)}:{inspect.getsourcelines(target)[1]}")
 
 
 def _defaults(kind: str, target: Any) -> dict[str, str]:
-    if kind == "strategy":
+    if kind == "strategy" and hasattr(target, "params"):
         return {name: f" = {value!r}" for name, value in target.params._getitems()}
     if not (inspect.isclass(target) or inspect.isfunction(target)):
         return {}  # An object is already built.
