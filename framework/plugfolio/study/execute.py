@@ -175,6 +175,10 @@ def grouped(items: Iterable[_Item], key: Callable[[_Item], Hashable]) -> list[li
     return list(groups.values())
 
 
+def by_account(runs: Iterable[ModelRun]) -> list[list[ModelRun]]:
+    return grouped(runs, lambda run: repr(run.plan.account))
+
+
 def _unstarted(experiment: Experiment) -> list[ModelRun]:
     runs = []
     for name, plan in experiment.plans.items():
@@ -232,7 +236,7 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
             run.equity = replay.equity(trading.strategy, trading.params, run.signals)
             run.periods_per_year = replay.context.periods_per_year
 
-    for alike in grouped(runs, lambda run: repr(run.plan.account)):
+    for alike in by_account(runs):
         replay = Replay(experiment.market, experiment.start, alike[0].plan.account)
         for kind in grouped(alike, lambda run: run.plan.trading.strategy):
             strategy = kind[0].plan.trading.strategy

@@ -31,6 +31,7 @@ from plugfolio.study.execute import (
     all_succeeded,
     any_succeeded,
     audit_fully,
+    by_account,
     forecast,
     grouped,
     succeeded,
@@ -100,9 +101,8 @@ def sweep(
 def _candidates(experiment: Experiment, runs: list[ModelRun]) -> list[ModelRun]:
     """The variants to choose among. Costs are not a choice, so all have one account."""
     traded = any_succeeded([run for run in runs if run.name in experiment.plans])
-    by_account = grouped(traded, lambda run: repr(run.plan.account))
-    own = (alike for alike in by_account if alike[0].plan.account == experiment.account)
-    return next(own, by_account[0])
+    groups = by_account(traded)
+    return next((g for g in groups if g[0].plan.account == experiment.account), groups[0])
 
 
 def _rate(experiment: Experiment, run: ModelRun, bars: int | None = None) -> Rate:

@@ -7,16 +7,19 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+import pandas as pd
+
 from plugfolio.arrays import Floats
 from plugfolio.errors import InputError, PlugfolioError
 from plugfolio.evaluation.baselines import baseline_equity
 from plugfolio.evaluation.forecasts import daily_scores
-from plugfolio.evaluation.metrics import returns_of, risk_free_rate, summary
+from plugfolio.evaluation.metrics import five_metrics, returns_of, risk_free_rate
 from plugfolio.evaluation.significance import Moments
 from plugfolio.evaluation.trials import Trial
 from plugfolio.result.roster import BUY_AND_HOLD
 from plugfolio.study.comparison import trial_identity
-from plugfolio.study.execute import ModelRun, execute, grouped, succeeded
+from plugfolio.study.execute import ModelRun, by_account, execute, grouped, succeeded
 from plugfolio.study.experiment import Experiment, StudyInputs, experiment_of, resolve_model
 from plugfolio.study.grid import Variant, applied, only_trades
 from plugfolio.study.plan import Plan
@@ -51,11 +54,14 @@ class VariantRuns:
         for run in runs:
             if run.error:
                 self.trials[hashlib.sha256(run.name.encode()).hexdigest()] = Trial(run.name)
-                continue
-            self.leads[run.name] = lead = Moments.of(returns_of(run.equity) - theirs)
-            self.trials[trial_identity(run)] = Trial(run.name, lead)
-            rate = risk_free_rate(run.plan.account, dates)
-            self.metrics[run.name] = summary(run.equity, run.periods_per_year, rate)
+            else:
+                self.leads[run.name] = lead = Moments.of(returns_of(run.equity) - theirs)
+                self.trials[trial_identity(run)] = Trial(run.name, lead)
+        for alike in by_account(succeeded(runs)):
+            returns = returns_of(np.array([run.equity for run in alike]).T)
+            rate = risk_free_rate(alike[0].plan.account, dates)
+            five = five_metrics(returns, alike[0].periods_per_year, rate)
+            self.metrics |= pd.DataFrame(five, [run.name for run in alike]).to_dict("index")
         for fit in grouped(succeeded(runs), lambda run: run.plan.forecast_key):
             self.folds += fit[0].forecast.folds
             self.cached_folds += fit[0].forecast.cached_folds
