@@ -22,6 +22,7 @@ _KIND_BY_METHOD = {
     "select": "universe filter",
     "mask": "universe filter",
     "notify_order": "strategy",
+    "allocate": "strategy",
     "predict": "forecaster",
     "transform": "reducer",
 }
