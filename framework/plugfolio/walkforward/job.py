@@ -127,7 +127,9 @@ class Job:
         findings = sum(by_fold.values(), max(features, key=lambda f: (len(f.doubts), f.probes)))
         refitted = {task.fold for task in self._tasks if not self._outputs[task].reused}
         return ModelSignals(
-            Signals(scores, eligible, cast(Unit, unit), self.model.horizon),
+            Signals(
+                scores, eligible, cast(Unit, unit), self.model.horizon, market.dates, market.symbols
+            ),
             replace(outside.weighed(findings), full=self._depth > Depth.STUDY),
             [f"Abstained {_times(n)}: {why.rstrip('.')}." for why, n in abstentions.most_common(5)],
             {title: exhibit for output in outputs for title, exhibit in output.exhibits.items()},
