@@ -40,7 +40,8 @@ class Cache:
 
     def __init__(self, enabled: bool = True, most_bytes: int = MOST_BYTES) -> None:
         self.enabled = enabled and _installation() is not None
-        self._folder, self._most_bytes = cache_folder().absolute(), most_bytes
+        # A folder of its own, since a damaged one is deleted.
+        self._folder, self._most_bytes = cache_folder().absolute() / "plugfolio-entries", most_bytes
         self._recalled: dict[str, Any] = {}
 
     def get(self, key: str) -> Any | None:

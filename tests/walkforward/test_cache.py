@@ -173,7 +173,7 @@ def test_a_damaged_entry_or_index_is_a_miss_and_the_cache_recovers():
     entry.write_bytes(entry.read_bytes()[:5000] + b"?" + entry.read_bytes()[5001:])
     assert Cache().get("large") is None
 
-    (cache_folder() / "cache.db").write_bytes(b"not a database" * 100)
+    next(cache_folder().rglob("cache.db")).write_bytes(b"not a database" * 100)
     assert Cache().get("large") is None
     Cache().put("large", 1)
     assert Cache().get("large") == 1

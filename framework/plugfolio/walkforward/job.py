@@ -21,9 +21,16 @@ from plugfolio.walkforward.fitted import Packed
 from plugfolio.walkforward.model import Fold, Model
 from plugfolio.walkforward.signals import Signals, Unit
 from plugfolio.walkforward.task import FoldOutput, Probes, Task
-from plugfolio.walkforward.windows import FeatureStore, FoldPanel, Window, needs_every_symbol
+from plugfolio.walkforward.windows import (
+    FeatureStore,
+    FoldPanel,
+    Window,
+    declares_lookback,
+    needs_every_symbol,
+)
 
 _SYMBOLS_A_TASK = 128
+_NEARLY_ALL = 0.8
 _FOLDS_TO_SEARCH = 8
 _FOLDS_TO_AIM_AT = 2
 _SECONDS_WORTH_CACHING = 2
@@ -141,11 +148,16 @@ class Job:
 
     def _planned(self) -> Iterator[Task]:
         model, market = self._chain_model, self._market
-        every_symbol = needs_every_symbol(model.fitted_plugins)
+        whole_from = 0.0 if needs_every_symbol(model.fitted_plugins) else 1.0
+        # A few empty columns change nothing for these built-ins, and save copying the features.
+        if not (self.suspects or model.splits) and all(
+            map(declares_lookback, model.fitted_plugins)
+        ):
+            whole_from = _NEARLY_ALL
         # Symbols are shared out only if no stage would then be fitted again for each share.
         shares_out = model.splits and not (model.pooled_stages or model.universe)
         for fold in self._folds:
-            window = Window(market, model.first_row(market, fold), fold.stop, every_symbol)
+            window = Window(market, model.first_row(market, fold), fold.stop, whole_from)
             shares = [slice(0, None)]
             if shares_out:
                 firsts = range(0, max(len(window.columns), 1), _SYMBOLS_A_TASK)

@@ -162,7 +162,7 @@ class _Disturber(Pickler):
             values = list(value.values())
             stand_in = copy.copy(value)
             stand_in.update(zip(value, values[len(values) // 2 :] + values, strict=False))
-        elif hasattr(type(value), "requires_grad") and not self._learns:
+        elif _is_tensor(value) and not self._learns:
             stand_in = value.detach() * 0  # A network's weights, which no `fit` will replace.
         elif _is_model(value) and not hasattr(type(value), "fit"):
             stand_in = None
@@ -173,7 +173,7 @@ class _Disturber(Pickler):
 
     def reducer_override(self, value: Any) -> Any:
         if _is_model(value) and hasattr(value, "get_params") and _is_fitted(value):
-            self.set_aside.append(None)
+            self.set_aside.append(None)  # Only so that it counts as found.
             return partial(type(value), **value.get_params(deep=False)), ()
         return super().reducer_override(value)
 
@@ -215,6 +215,10 @@ def _is_by_date(mapping: dict[Any, Any]) -> bool:
     parts = key if isinstance(key, tuple) else (key,)
     has_date = any(isinstance(part, dt.date | np.datetime64) for part in parts)
     return has_date and len(mapping) >= _FEWEST_LABELLED
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(type(value), "requires_grad") and value.numel() >= _FEWEST_LABELLED
 
 
 def _is_model(value: Any) -> bool:

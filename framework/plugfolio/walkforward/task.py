@@ -36,7 +36,7 @@ class SavedChain(NamedTuple):
 
 @dataclass(eq=False)
 class FoldOutput:
-    """A task's result: the rows of its fold, in a column for each of `symbols`."""
+    """A task's result: the rows of its fold, for the `symbols` that were eligible in it."""
 
     symbols: tuple[str, ...]
     scores: Floats
@@ -102,10 +102,11 @@ class Task:
         audit = _FoldAudit(self, chain, panel) if self.probes else None
         strict = self.model.strict
         forecast = self._day_by_day(chain, panel) if strict else chain.run(panel, self.start)
+        kept = share.start + np.flatnonzero(forecast.eligible[:, share].any(axis=0))
         output = FoldOutput(
-            symbols[share],
-            forecast.scores[:, share].copy(),
-            forecast.eligible[:, share].copy(),
+            tuple(symbols[column] for column in kept),
+            forecast.scores[:, kept],
+            forecast.eligible[:, kept],
             chain.unit,
             forecast.abstentions,
             audit.of(forecast) if audit else AuditResult(),

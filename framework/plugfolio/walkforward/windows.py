@@ -40,18 +40,19 @@ def needs_every_symbol(plugins: Sequence[Plugin]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The rows from `first` up to `stop`, of every symbol or of those with a price in them."""
+    """The rows from `first` up to `stop`, of the symbols with a price in them."""
 
     market: Market
     first: int
     stop: int
-    every_symbol: bool
+    # It keeps every symbol if at least this share of them has a price in it.
+    whole_from: float = 1
 
     @cached_property
     def columns(self) -> Ints:
-        if self.every_symbol:
-            return np.arange(len(self.market.symbols))
-        return self.market.alive(self.first, self.stop)
+        width = len(self.market.symbols)
+        alive = self.market.alive(self.first, self.stop) if self.whole_from else []
+        return np.arange(width) if len(alive) >= self.whole_from * width else np.asarray(alive)
 
     @property
     def cells(self) -> int:
@@ -152,7 +153,7 @@ class FeatureStore:
         if len(self._starts) == 1:
             return compute_block(market, self._features, options, first)
         origin, first = self._origins[number], max(first, start)
-        window = Window(market, origin, stop, False)
+        window = Window(market, origin, stop)
         kept = window.columns.searchsorted(market.alive(start, stop))
         options = replace(options, start=max(options.start, start) - origin)
         block = compute_block(window.cut_out(), self._features, options, first - origin, kept)
