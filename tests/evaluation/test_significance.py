@@ -79,12 +79,16 @@ def directions():
 
 
 def test_pesaran_timmermann_matches_the_worked_example():
-    assert pesaran_timmermann(Directions.of(*directions())) == pytest.approx((2.872135, 0.002039), abs=1e-6)
+    assert pesaran_timmermann(Directions.of(*directions())) == pytest.approx(
+        (2.872135, 0.002039), abs=1e-6
+    )
 
 
 def test_copies_of_one_stock_add_no_evidence():
     copies = (np.tile(part, 50) for part in directions())
-    assert pesaran_timmermann(Directions.of(*copies)) == pytest.approx(pesaran_timmermann(Directions.of(*directions())))
+    assert pesaran_timmermann(Directions.of(*copies)) == pytest.approx(
+        pesaran_timmermann(Directions.of(*directions()))
+    )
 
 
 def test_calls_of_one_direction_cannot_be_tested():

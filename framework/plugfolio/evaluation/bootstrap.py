@@ -25,7 +25,6 @@ def resample(
     bars = len(returns)
     length = round(bars ** (1 / 3))
 
-
     def blocks_of(values: Floats) -> Floats:
         return sliding_window_view(np.concatenate([values, values[: length - 1]]), length)
 
