@@ -68,7 +68,7 @@ class Cache:
             if (value := self.get(key)) is None:
                 self.put(key, value := compute())
             self._recalled[key] = value
-        return self._recalled[key]  # type: ignore[no-any-return]
+        return self._recalled[key]
 
     @cached_property
     def _disk(self) -> diskcache.Cache:

@@ -17,6 +17,8 @@ import plugfolio
 from plugfolio.home import records_folder
 from tests.walkforward.gallery import closes, feature, panels
 
+LAGS = 30
+
 
 def ahead(close):
     return close.shift(-3) / close.shift(-1) - 1
@@ -83,18 +85,24 @@ class HasATable:
 
 
 def lags(close):
-    return np.nan_to_num(np.dstack([close.pct_change().shift(lag) for lag in range(8)]))
+    return np.nan_to_num(np.dstack([close.pct_change().shift(lag) for lag in range(LAGS)]))
 
 
 def fitted_beforehand(market, fit):
-    rows = lags(market.frame("close")).reshape(-1, 8)
+    rows = lags(market.frame("close")).reshape(-1, LAGS)
     model = fit(rows, np.nan_to_num(future(market)).ravel())
-    return closes(lambda c: c * 0 + model.predict(lags(c).reshape(-1, 8)).reshape(c.shape))
+    return closes(lambda c: c * 0 + model.predict(lags(c).reshape(-1, LAGS)).reshape(c.shape))
 
 
 def a_booster(rows, labels):
     settings = {"verbosity": -1, "num_threads": 1}
     return lightgbm.train(settings, lightgbm.Dataset(rows, labels), 10)
+
+
+def least_squares_beforehand(market):
+    rows = lags(market.frame("close")).reshape(-1, LAGS)
+    weights = np.linalg.lstsq(rows, np.nan_to_num(future(market)).ravel())[0]
+    return closes(lambda c: c * 0 + lags(c) @ weights)
 
 
 def in_a_closure(market, use=closes):
@@ -273,6 +281,7 @@ HIDDEN = {
     "a pipeline fitted beforehand": lambda m: fitted_beforehand(
         m, make_pipeline(StandardScaler(), LinearRegression()).fit
     ),
+    "least squares fitted beforehand": least_squares_beforehand,
     "filter: a table": filter_with_a_table,
     "filter: selects from a table": selects_from_a_table,
     "reducer: a table": reducer_with_a_table,

@@ -146,7 +146,7 @@ def test_a_worker_may_use_threads_that_the_script_has_used():
 def test_where_there_is_no_fork_a_worker_is_sent_its_fold_and_its_code(tmp_path, monkeypatch):
     study = study_in(write_plugin(tmp_path))
     serial = study.signals(jobs=1, cache=False)["mine"].scores
-    monkeypatch.setattr("plugfolio.walkforward.workers._can_fork", lambda: False)
+    monkeypatch.setattr("plugfolio.walkforward.workers.can_fork", lambda: False)
     monkeypatch.setattr("plugfolio.walkforward.runner.default_jobs", lambda: 1)
 
     np.testing.assert_array_equal(study.signals(cache=False)["mine"].scores, serial)

@@ -104,7 +104,7 @@ def _own_source(defining: list[ModuleType]) -> str | None:
     """A digest of the modules that define a plugin, and of any that it may import."""
     if not all(map(_file, defining)):
         return None  # It was typed into a notebook.
-    imported = {*defining, *(m for m in own_modules() if m.__name__ != "__main__")}
+    imported = {*defining, *(m for m in own_modules() if _file(m) and m.__name__ != "__main__")}
     parts = [
         source_digest([Path(_file(module))], folders.dropped_in.get(module.__name__, STARTED))
         for module in sorted(imported, key=_file)
@@ -129,7 +129,8 @@ def _is_own(module: Any, name: str | None = None) -> bool:
     package, file = _package(module.__name__), _file(module)
     if package in sys.stdlib_module_names or package in BUILT_IN_PACKAGES:
         return False
-    if package == "__main__":
+    # A script or a notebook is run in its module, not imported.
+    if package == "__main__" or (not file and "__builtins__" in vars(module)):
         return True
     return file.endswith(".py") and not (_is_installed(file) or file.startswith(_STDLIB))
 

@@ -17,7 +17,7 @@ from plugfolio.errors import PlugfolioError
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.study.plan import Plan, Trading
-from plugfolio.walkforward import outside
+from plugfolio.walkforward import outside, workers
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.copies import Unspoilt
@@ -26,7 +26,6 @@ from plugfolio.walkforward.levels import probe_levels
 from plugfolio.walkforward.runner import RunOptions, audit_model, spares_built_ins
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
-from plugfolio.walkforward.workers import apart
 
 # Prices are rounded to ticks and fees have minimums, so a few holdings change with any level.
 _SHARE_OF_HOLDINGS = 0.1
@@ -38,10 +37,11 @@ def trade_and_audit(
     """A strategy that is not built in trades in a process of its own, unless `jobs` is 1."""
     seed = plan.model.seed_for("strategy")
     trader = _Trader(market, start, plan.trading, plan.account, signals, seed, options.thorough)
-    if trader.is_built_in or options.jobs == 1:
+    # backtrader's classes lose their parameters in a pickle, so only a fork can carry one.
+    if trader.is_built_in or options.jobs == 1 or not workers.can_fork():
         with globals_restored():
             return trader()
-    return apart(trader, trader.who)
+    return workers.apart(trader, trader.who)
 
 
 def full_audit(
@@ -148,21 +148,13 @@ class _Trader:
     ) -> BacktestData:
         signals = replace(self._signals, scores=panel.x[..., 0], eligible=panel.eligible)
         market, account = panel.market, account or self._account
+        strategy, params = trading.strategy, trading.params
         seed_globals(self._seed)
         with blamed(self.who):
             if trading.sizer or trading.analyzers:
-                extras = {"sizer": trading.sizer, "analyzers": trading.analyzers}
-                return trade(
-                    market,
-                    trading.strategy,
-                    trading.params,
-                    signals,
-                    self._start,
-                    account,
-                    **extras,
-                )
-            replay = Replay(market, self._start, account)
-            return replay.backtest(trading.strategy, trading.params, signals)
+                given = (market, strategy, params, signals, self._start, account)
+                return trade(*given, sizer=trading.sizer, analyzers=trading.analyzers)
+            return Replay(market, self._start, account).backtest(strategy, params, signals)
 
     def _positions(self, backtest: BacktestData, stop: int) -> Outputs:
         """The shares traded, and those held, on each bar before `stop`."""

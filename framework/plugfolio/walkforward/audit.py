@@ -166,7 +166,7 @@ class Auditor:
         elsewhere = np.minimum(
             _JITTER_MARGIN * moved.max(axis=0), _MOST_EXCUSED * _allowed(baseline.values)[:rows]
         )
-        return np.fmax(_JITTER_MARGIN * moved, elsewhere)  # type: ignore[no-any-return]
+        return np.fmax(_JITTER_MARGIN * moved, elsewhere)
 
     def _real_changes(self, key: Hashable, output: Output, cut: int) -> Bools:
         if key not in self._noise:

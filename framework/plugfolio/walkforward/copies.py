@@ -64,7 +64,7 @@ class Snapshot(Generic[_Thing]):
 
     def copy(self) -> _Thing:
         try:
-            return _Unpickler(self._content, self.set_aside).load()  # type: ignore[no-any-return]
+            return _Unpickler(self._content, self.set_aside).load()
         except Exception as error:
             raise PluginError(
                 f"The model cannot be loaded in another process: {type(error).__name__}: {error}. "

@@ -65,7 +65,7 @@ def feature_cuts(
         return [row for _, row in sorted(days, reverse=True)]
 
     if not thorough and len(columns) * market.traded.size > _CELLS_OF_A_CHEAP_FEATURE:
-        warm = min(max(np.isfinite(column).any(axis=1).argmax() for column in sample), last)
+        warm = min(max(int(np.isfinite(column).any(axis=1).argmax()) for column in sample), last)
         days = np.arange(warm, early_cut(warm, last) + 1)
         gap = gaps[(gaps >= warm) & (gaps <= warm + 3 * len(days))][:1].tolist()
         return list(dict.fromkeys([*gap, *profitable(days, 1)[:1], int(days[-1])]))[:2]
@@ -164,7 +164,7 @@ def _standardised(values: Floats, by_date: bool) -> Floats:
     """With a mean of 0 and a spread of 1, on each date or over all, and 0 where it has no value."""
     masked, axis = np.ma.masked_invalid(values.astype(float)), 1 if by_date else None
     centred = masked - masked.mean(axis, keepdims=True)
-    return np.ma.filled(centred / centred.std(axis, keepdims=True), 0)  # type: ignore[no-any-return]
+    return np.ma.filled(centred / centred.std(axis, keepdims=True), 0)
 
 
 def _pick(rng: np.random.Generator, rows: Ints, count: int) -> list[int]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, cast, get_args
@@ -75,7 +75,7 @@ class Job:
         # Workers get no feature plugins, whose work is already in the panel.
         self._chain_model = replace(model, features=())
         self._folds = model.folds(start, len(market))
-        plugins = (*model.features, *model.fitted_plugins)
+        plugins = model.plugins
         keys = [cache_key(plugin) for plugin in plugins] if cache.enabled else [None]
         self._uncached = [str(p) for p, key in zip(plugins, keys, strict=False) if key is None]
         if model.label_formula and model.label_formula.plugin_operators:
@@ -206,10 +206,10 @@ class Job:
     def _without_data(self) -> Snapshot[Model] | None:
         return outside.without_its_data(self._chain_model, self._market, self.model.learns)
 
-    def _model_key(self, plugin_keys: list[str | None]) -> str:
+    def _model_key(self, plugin_keys: Sequence[str | None]) -> str:
         model, market = self.model, self._market
         settings = replace(model, name="", features=(), universe=None, stages=())
-        every_symbol = needs_every_symbol((*model.features, *model.fitted_plugins))
+        every_symbol = needs_every_symbol(model.plugins)
         # A sector that first appears later is a feature from the first bar on.
         labels = sorted(item for item in market.labels.items() if item[0] != "name")
         return digest(plugin_keys, settings, market.symbols if every_symbol else (), labels)

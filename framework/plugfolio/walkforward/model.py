@@ -77,6 +77,10 @@ class Model:
         return (*([self.universe] if self.universe else []), *self.stages)
 
     @property
+    def plugins(self) -> tuple[Plugin, ...]:
+        return (*self.features, *self.fitted_plugins)
+
+    @property
     def learns(self) -> bool:
         return any(stage.has("fit") for stage in self.stages)
 

@@ -174,7 +174,8 @@ class _Disturber(Pickler):
     def reducer_override(self, value: Any) -> Any:
         if _is_model(value) and hasattr(value, "get_params") and _is_fitted(value):
             self.set_aside.append(None)  # Only so that it counts as found.
-            return partial(type(value), **value.get_params(deep=False)), ()
+            unfitted: Any = type(value)
+            return partial(unfitted, **value.get_params(deep=False)), ()
         return super().reducer_override(value)
 
     def _is_table(self, table: pd.Series | pd.DataFrame) -> bool:
@@ -188,9 +189,9 @@ class _Disturber(Pickler):
         )
 
     def _is_array(self, array: np.ndarray) -> bool:
-        return (
-            array.dtype.kind in "fiub" and array.size >= _FEWEST_LABELLED and self._is_long(array)
-        )
+        if array.dtype.kind not in "fiub" or array.size < _FEWEST_LABELLED:
+            return False
+        return self._is_long(array) or (not self._learns and _look_fitted(array.ravel()))
 
     def _is_long(self, values: Any) -> bool:
         return bool(values.size >= _FEWEST_UNLABELLED or len(self._market) in values.shape)
@@ -215,6 +216,13 @@ def _is_by_date(mapping: dict[Any, Any]) -> bool:
     parts = key if isinstance(key, tuple) else (key,)
     has_date = any(isinstance(part, dt.date | np.datetime64) for part in parts)
     return has_date and len(mapping) >= _FEWEST_LABELLED
+
+
+def _look_fitted(numbers: np.ndarray) -> bool:
+    """Coefficients are neither round like typed numbers, nor smooth like a filter's weights."""
+    if numbers.dtype.kind != "f" or np.allclose(numbers, numbers.round(4), rtol=1e-7, atol=0):
+        return False
+    return bool(np.abs(np.diff(numbers)).mean() > 0.9 * np.abs(numbers - numbers.mean()).mean())
 
 
 def _is_tensor(value: Any) -> bool:
@@ -255,7 +263,7 @@ def _bets(output: Output) -> Mapping[str, Floats]:
 def _bounded(returns: Floats) -> Floats:
     """So that no one bar can carry the evidence."""
     returns = np.nan_to_num(returns, posinf=0, neginf=0)
-    return np.tanh(returns / (2 * np.abs(returns).mean() + 1e-12))  # type: ignore[no-any-return]
+    return np.tanh(returns / (2 * np.abs(returns).mean() + 1e-12))
 
 
 def _likeness(first: Floats, second: Floats) -> float:

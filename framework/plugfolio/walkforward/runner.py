@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import groupby
 from typing import Any
 
@@ -27,7 +28,7 @@ from plugfolio.walkforward.levels import probe_levels, trial_window
 from plugfolio.walkforward.model import Model
 from plugfolio.walkforward.task import Task
 from plugfolio.walkforward.windows import FeatureStore, is_huge, needs_every_symbol
-from plugfolio.walkforward.workers import WorkerDied, attempt, default_jobs, in_processes
+from plugfolio.walkforward.workers import WorkerDied, apart, attempt, default_jobs, in_processes
 
 # In a larger market the audit before a verdict leaves built-in plugins at a study's probes.
 MOST_CELLS_TO_AUDIT_BUILT_INS = 200_000
@@ -72,7 +73,7 @@ def audit_model(market: Market, model: Model, start: int, options: RunOptions) -
         if all(map(is_built_in, model.fitted_plugins)):
             own = tuple(plugin for plugin in model.features if not is_built_in(plugin))
             model = replace(model, features=own, universe=None, stages=())
-    if not (model.features or model.fitted_plugins):
+    if not model.plugins:
         return AuditResult(full=True)
     walk = _walk(market, [model], start, options, depth)[model.name]
     if isinstance(walk, PlugfolioError):
@@ -151,7 +152,7 @@ def _run(tasks: list[Task], job_of: dict[Task, Job], options: RunOptions) -> Non
                 job_of[task].record(task, outcome)
     except WorkerDied as death:
         if len(jobs) == 1:
-            who = jobs[0].suspects or ", ".join(map(str, jobs[0].model.fitted_plugins))
+            who = jobs[0].suspects or _named(jobs[0].model)
             jobs[0].error = jobs[0].error or death.blaming(who)
             return
         # Any of the models may have killed it, so each goes on with workers of its own.
@@ -189,16 +190,21 @@ def _levels(
         return AuditResult()
     model, thorough = job.model, depth > Depth.STUDY
     start, stop, columns = trial_window(scores, model.training.refit, thorough)
-    plain = replace(options, cache=False, scheduler=None)
-
-    def scores_on(changed: Market) -> Floats | None:
-        walk = _walk(changed, [model], start, plain, Depth.NONE)[model.name]
-        return walk.signals.scores[start:] if isinstance(walk, ModelSignals) else None
-
-    def probe() -> AuditResult:
-        who = " or the ".join(map(str, (*model.features, *model.fitted_plugins)))
-        return probe_levels(market.window(0, stop, columns), who, scores_on)
-
+    probe = partial(_probe_levels, market.window(0, stop, columns), model, start)
+    if options.jobs != 1 and not all(map(is_built_in, model.plugins)):
+        probe = partial(apart, probe, _named(model))
     if job.key is None:
         return probe()
     return cache.recall(probe, "levels", job.key, market.fingerprint_until(stop), start, thorough)
+
+
+def _probe_levels(market: Market, model: Model, start: int) -> AuditResult:
+    def scores_on(changed: Market) -> Floats | None:
+        walk = _walk(changed, [model], start, RunOptions(1, cache=False), Depth.NONE)[model.name]
+        return walk.signals.scores[start:] if isinstance(walk, ModelSignals) else None
+
+    return probe_levels(market, _named(model), scores_on)
+
+
+def _named(model: Model) -> str:
+    return " or the ".join(map(str, model.plugins))

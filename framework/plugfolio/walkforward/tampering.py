@@ -77,13 +77,13 @@ def decoy(panel: Panel, seed: int, first: int = 0) -> Panel:
         return sealed(np.roll(array, 1, axis=1) if array.ndim > 1 else array)
 
     market = _flipped(replace(_changed(panel.market, moved), close_before=None), seed)
-    x, eligible, wanted = (
-        sealed(np.concatenate([array[:first], moved(array[first:])]))
-        for array in (panel.x, panel.eligible, panel.wanted)
-    )
-    return replace(
-        panel, market=market, x=x, eligible=sealed(eligible & market.traded), wanted=wanted
-    )
+
+    def moved_from_first(array: NDArray[Any]) -> NDArray[Any]:
+        return sealed(np.concatenate([array[:first], moved(array[first:])]))
+
+    x, eligible, wanted = map(moved_from_first, (panel.x, panel.eligible, panel.wanted))
+    eligible = sealed(eligible & market.traded)
+    return replace(panel, market=market, x=x, eligible=eligible, wanted=wanted)
 
 
 def rescaled(market: Market, factors: NDArray[Any]) -> Market:

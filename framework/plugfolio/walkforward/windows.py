@@ -50,9 +50,9 @@ class Window:
 
     @cached_property
     def columns(self) -> Ints:
-        width = len(self.market.symbols)
-        alive = self.market.alive(self.first, self.stop) if self.whole_from else []
-        return np.arange(width) if len(alive) >= self.whole_from * width else np.asarray(alive)
+        every = np.arange(len(self.market.symbols))
+        alive = self.market.alive(self.first, self.stop) if self.whole_from else every
+        return every if len(alive) >= self.whole_from * len(every) else alive
 
     @property
     def cells(self) -> int:

@@ -89,7 +89,7 @@ def in_processes(
 
     A forked worker shares this process's memory. Any other is sent each work with its code.
     """
-    forks, others = _can_fork(), set(multiprocessing.active_children())
+    forks, others = can_fork(), set(multiprocessing.active_children())
     if multiprocessing.current_process().daemon:  # Such a process may start no other.
         yield from ((work, attempt(work)) for work in works if is_wanted(work))
         return
@@ -97,8 +97,8 @@ def in_processes(
     jobs, workers = min(jobs, len(works)), set[Any]()
     with _starting():
         lifeline, held = context.Pipe(duplex=False)
-        inherited = (works, held) if forks else ((), None)
-        pool = ProcessPoolExecutor(jobs, context, _settle_in, (lifeline, *inherited))
+        settle_in = partial(_settle_in, lifeline, *((works, held) if forks else ((), None)))
+        pool = ProcessPoolExecutor(jobs, context, settle_in)
     positions = {id(work): position for position, work in enumerate(works)}
 
     def submit(work: Work[Any]) -> Work[Any]:
@@ -154,7 +154,7 @@ def _thread_pools(modules: int) -> ThreadpoolController:
 @contextmanager
 def _starting() -> Iterator[None]:
     try:
-        # Python warns of any fork beside threads. `_can_fork` knows those that matter.
+        # Python warns of any fork beside threads. `can_fork` knows those that matter.
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             yield
     except OSError as error:
@@ -164,7 +164,7 @@ def _starting() -> Iterator[None]:
         ) from error
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     uses_gpu = "torch" in sys.modules and sys.modules["torch"].cuda.is_initialized()
     return sys.platform == "linux" and not uses_gpu and not sys.modules.keys() & _UNFORKABLE
 
