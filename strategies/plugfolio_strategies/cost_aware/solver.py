@@ -19,12 +19,14 @@ _compiled = njit(cache=True, nogil=True, error_model="numpy")
 NET, TURNOVER, GROSS, RISK, SECTORS = range(5)
 # A limit gives way by its price times this, so that conflicting limits still have a solution.
 _GIVE = 1e-5
+# The sum of the weights all but never does. Risk, which is only an estimate, does first.
 _NET_GIVE = 1e-11
+_RISK_GIVE = 1e-6
 _TOLERANCE = 1e-9
 _MOST_STEPS = 300
 _MOST_TRIALS = 60
 # Keeps a step finite when no symbol responds to a price.
-_DAMPING = 1e-7
+_DAMPING = 1e-11
 # Weights this close are the same.
 _ROUNDING = 1e-12
 
@@ -115,8 +117,12 @@ def solve(problem: Problem) -> tuple[Floats, Floats]:
 
 
 @_compiled
-def _give(limit: int) -> float:
-    return _NET_GIVE if limit == NET else _GIVE
+def _give(limit: int, price: float) -> tuple[float, float]:
+    """How far a limit gives way at this price, and how fast that grows."""
+    if limit == RISK:
+        return _GIVE * price + _RISK_GIVE * price**4, _GIVE + 4 * _RISK_GIVE * price**3
+    rate = _NET_GIVE if limit == NET else _GIVE
+    return rate * price, rate
 
 
 @_compiled
@@ -202,7 +208,7 @@ def _respond(
         _aversion(problem, prices),
     )
     for limit in range(limits):
-        usage[limit] = used[limit] - _give(limit) * prices[limit]
+        usage[limit] = used[limit] - _give(limit, prices[limit])[0]
     for place in range(limits, len(prices)):
         priced_exposure = prices[place] / (2 * aversion)
         usage[place] = used[place] - priced_exposure
@@ -275,7 +281,7 @@ def _curvature(problem: Problem, prices: Floats, weights: Floats, response: Floa
                 row[places[other]] += scaled * slopes[other]
     for limit in range(limits):
         damping = 0.0 if limit == RISK else _DAMPING * most_response
-        matrix[limit, limit] += _give(limit) + damping
+        matrix[limit, limit] += _give(limit, prices[limit])[1] + damping
     for place in range(limits, size):
         lean = scale * prices[place] / aversion
         matrix[place, place] += 1 / (2 * aversion)
