@@ -67,6 +67,9 @@ class RandomPortfolios:
         first = trade(ranks(0))
         if not np.array_equal(first, trade(ranks(0) - 1)):
             return trade_all(self._like_past_scores(signals, uniform))
+        if np.array_equal(first, trade(1 - ranks(0))):
+            # It trades the reverse order alike too, so it heeds no score.
+            return first[:, None]
         # The first draw's returns change with the account and with the strategy's code.
         inputs = first, signals.eligible, scored if sparse else None, params, self.draws
         return self.memory.recall(partial(trade_all, ranks), "random", *inputs)

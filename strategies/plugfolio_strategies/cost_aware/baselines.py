@@ -54,8 +54,9 @@ def _index_sizes(day: plugfolio.DecisionDay) -> Floats | None:
         halt = "floating", column, prices[column]
         shares[column] = day.remember(halt, partial(_last_known, day, column))
     values = np.where(members, shares * prices, 0)
-    known = values[values > 0]
-    return np.where(np.isnan(values), np.median(known), values) if len(known) else None
+    if (values > 0).any() and np.isnan(values).any():
+        values[np.isnan(values)] = np.median(values[values > 0])
+    return values
 
 
 def _floating_shares(day: plugfolio.DecisionDay, row: int) -> Floats | None:

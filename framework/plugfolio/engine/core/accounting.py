@@ -234,15 +234,18 @@ def watch(state: AccountState, symbol: int, factor: float) -> None:
 
 
 @inner
-def _quote(bars: BarArrays, state: AccountState, row: int, symbol: int) -> None:
-    """Copy what an order in this symbol meets on this bar."""
-    holding, now, before = (
-        state.holdings[symbol],
-        cell(bars, row, symbol),
-        cell(bars, row - 1, symbol),
-    )
-    holding.closed = bars.closed[row, symbol]
+def _mark(bars: BarArrays, holding: Record, row: int, symbol: int) -> None:
+    """Copy the price at which a holding opens this bar."""
+    holding.closed, now = bars.closed[row, symbol], cell(bars, row, symbol)
     holding.open = bars.close[now] if holding.closed else bars.open[now]
+
+
+@inner
+def _quote(bars: BarArrays, state: AccountState, row: int, symbol: int) -> None:
+    """Copy all that an order in this symbol meets on this bar."""
+    holding = state.holdings[symbol]
+    now, before = cell(bars, row, symbol), cell(bars, row - 1, symbol)
+    _mark(bars, holding, row, symbol)
     if bars.upper.size:
         holding.upper, holding.lower = bars.upper[now], bars.lower[now]
     if bars.usual_volume.size:
@@ -396,7 +399,7 @@ def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) 
     account.cash -= account.borrowed * account.borrow_rate * days / 365
     if not account.recording:
         account.logged = 0
-    busy = more_orders or _has_exits(account)
+    busy = may_trade = more_orders or _has_exits(account)
     for symbol in watched:
         holding, factor = state.holdings[symbol], bars.factor[cell(bars, row, symbol)]
         if factor != holding.factor:
@@ -419,7 +422,10 @@ def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) 
     account.equity, account.gross = account.cash, 0.0
     for symbol in watched:
         holding = state.holdings[symbol]
-        _quote(bars, state, row, symbol)
+        if may_trade or holding.order:
+            _quote(bars, state, row, symbol)
+        else:
+            _mark(bars, holding, row, symbol)
         account.equity += holding.shares * holding.open
         account.gross += abs(holding.shares) * holding.open
         if _has_exits(account):
@@ -475,7 +481,7 @@ def close_bar(bars: BarArrays, state: AccountState, row: int) -> float:
             if level:
                 room = inf if holding.exit == Reason.STOP_LOSS else 0.0
                 _work(state, row, symbol, level, room, inf)
-        if closed in SETTLED:
+        if closed and closed in SETTLED:
             recovery = 1.0 if closed == Reason.PAID_OUT else account.recovery
             _settle(state, row, symbol, close * recovery, closed)
         value += holding.shares * close

@@ -7,7 +7,7 @@ from typing import Any
 
 from numba import njit
 
-_SOURCES = ("state.py", "accounting.py", "rebalancing.py", "bar_loop.py")
+_SOURCES = ("compiled.py", "state.py", "accounting.py", "rebalancing.py", "bar_loop.py")
 _VERSION = hashlib.sha256(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _SOURCES)
 ).hexdigest()[:8]

@@ -104,6 +104,7 @@ class TradingContext:
             terms,
             self._holdings.copy(),
             watched=np.empty(symbols, np.int64),
+            ranks=np.empty(symbols),
             equity=np.empty(len(self.market)),
             cash=np.empty(len(self.market)),
             log=np.empty(room, FILL),

@@ -19,8 +19,9 @@ from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
 _PROBES = 3
-# The most scores that one table of weights is made from.
-_TABLE_CELLS = 1_000_000
+# A table of weights is made from about this many scores, so that it stays in the cache.
+_TABLE_CELLS = 200_000
+_FEWEST_TABLE_ROWS = 64
 
 
 class RebalanceSettings(BaseModel):
@@ -92,7 +93,7 @@ class Rebalancer:
         A table could read down its columns, into later days. So a few of its days are made alone
         too, and if one differs, all are.
         """
-        size = max(_TABLE_CELLS // len(self._market.symbols), 1)
+        size = max(_TABLE_CELLS // len(self._market.symbols), _FEWEST_TABLE_ROWS)
         for first in range(0, len(self.rows), size):
             turns = slice(first, first + size)
             columns, table = self._table(turns)

@@ -14,21 +14,19 @@ _WEIGHT_ERROR = 1e-9
 @inner
 def _sort_by_rank(state: AccountState) -> None:
     """Shell sort, best first and ties by symbol; numba's own sorts allocate."""
-    watched, count = state.watched, state.account[0].watching
+    watched, ranks, count = state.watched, state.ranks, state.account[0].watching
     gap = count
     while gap > 1:
         gap = max(gap * 2 // 7, 1)
         for place in range(gap, count):
-            symbol = watched[place]
-            rank = state.holdings[symbol].rank
+            symbol, rank = watched[place], ranks[place]
             while place >= gap:
-                other = watched[place - gap]
-                other_rank = state.holdings[other].rank
+                other, other_rank = watched[place - gap], ranks[place - gap]
                 if other_rank > rank or (other_rank == rank and other < symbol):
                     break
-                watched[place] = other
+                watched[place], ranks[place] = other, other_rank
                 place -= gap
-            watched[place] = symbol
+            watched[place], ranks[place] = symbol, rank
 
 
 @inner
@@ -108,13 +106,14 @@ def _take_weights(bars: BarArrays, state: AccountState, schedule: Schedule, turn
         if bars.close[cell(bars, row, symbol)] > 0:
             watch(state, symbol, bars.factor[cell(bars, row, symbol)])
         state.holdings[symbol].weight = schedule.weights[place]
-    for symbol in state.watched[: account.watching]:
+    for place in range(account.watching):
+        symbol = state.watched[place]
         holding = state.holdings[symbol]
         score = holding.weight
         if schedule.scores.size:
             score = schedule.scores[row, symbol] if schedule.eligible[row, symbol] else nan
         short = (holding.weight if holding.weight else holding.shares) < 0
-        holding.rank = -inf if isnan(score) else -score if short else score
+        state.ranks[place] = -inf if isnan(score) else -score if short else score
         holding.stays = False
 
 

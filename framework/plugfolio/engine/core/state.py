@@ -27,10 +27,10 @@ def _layout(floats: str, whole: str = "", flags: str = "") -> np.dtype[Any]:
 # price; `locked` was bought today under T+1; `traded` counts against this bar's volume cap;
 # `closing` is the value that an order waiting at this open will close, left out of `gross`.
 # `suspended` shares were settled for want of a price, for the cash `advance`.
-# `weight`, `rank` and `stays` are the working notes of a rebalance.
+# `weight` and `stays` are the working notes of a rebalance.
 # The fields from `open` on, and `closed`, are copied from the `BarArrays` for the current bar.
 HOLDING = _layout(
-    "shares order factor cost locked traded closing suspended advance weight rank "
+    "shares order factor cost locked traded closing suspended advance weight "
     "lot min_order min_fee tick open upper lower volume_cap impact buy_tax sell_tax share_tax",
     "board exit closed",
     "watched stays shorts t_plus_one",
@@ -80,6 +80,8 @@ class AccountState(NamedTuple):
     holdings: NDArray[Any]
     # The symbols with a holding or an order, best first; the first `account.watching` count.
     watched: Ints
+    # What a rebalance sorts them by.
+    ranks: Floats
     # At each close.
     equity: Floats
     cash: Floats
