@@ -85,7 +85,10 @@ class Step:
 
     def reduce(self, panel: plugfolio.Panel) -> plugfolio.Panel:
         continuous = np.flatnonzero(~panel.categorical)
-        x = np.full(panel.x.shape, np.nan, panel.x.dtype)
+        # No later stage reads the rows before the first wanted one. Left as zeros that were never
+        # written, they take no memory.
+        x = np.zeros(panel.x.shape, panel.x.dtype)
+        x[panel.wanted.any(axis=1).argmax() if len(x) else 0 :] = np.nan
         for cells, table in preprocessed(panel, [self], continuous, panel.wanted):
             rows = panel.x[cells]
             rows[:, continuous] = table
@@ -123,6 +126,12 @@ class Fill(Step):
         return self.limit
 
     def apply(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
+        # Its blocks are long, to cover the look-back, so it takes a few features at a time.
+        count = 1 + min(values.size // _VALUES_AT_ONCE, values.shape[2])
+        parts = np.array_split(values, count, axis=2)
+        return np.concatenate([self._filled(part, sections) for part in parts], axis=2)
+
+    def _filled(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
         row = np.arange(len(values), dtype=np.int32)[:, None, None]
         last_known = np.maximum.accumulate(np.where(np.isnan(values), np.int32(0), row), axis=0)
         source = np.where(row - last_known <= self.limit, last_known, row)

@@ -18,9 +18,9 @@ from plugfolio.features.formula import columns
 from plugfolio.features.formula.graph import Node, in_order
 from plugfolio.features.formula.layout import Layout, SymbolBlock, gather, scatter
 
-# Memory is bounded by these counts of arrays: results that wait to be read, and shared parts that
-# wait for a later formula. Beyond the second, a part is computed again.
-_BATCH = 16
+# Memory is bounded by these: the results that wait to be read, in arrays and in cells, and the
+# shared parts that wait for a later formula. Beyond the last, a part is computed again.
+_BATCH, _BATCH_CELLS = 16, 50_000_000
 _MOST_KEPT = 64
 # Threads beyond these mostly wait for the interpreter.
 _MOST_THREADS = 8
@@ -72,7 +72,8 @@ def evaluate(
     if (out := next(outs, None)) is None:
         return
     run, outs = _Run(market, out.dtype, working_type), chain([out], outs)
-    for step in _with_lifetimes(_steps(roots)):
+    batch = min(_BATCH, 1 + _BATCH_CELLS // (1 + run.layout.size))
+    for step in _with_lifetimes(_steps(roots, batch)):
         if step.kind == "result":
             yield run.unpacked(next(iter(step.reads)), next(outs))
         elif step.kind == "whole":
@@ -83,19 +84,19 @@ def evaluate(
             run.free(node)
 
 
-def _batches(roots: Sequence[Node]) -> Iterator[list[Node]]:
+def _batches(roots: Sequence[Node], most: int) -> Iterator[list[Node]]:
     """Runs of roots to compute together. Cross-sections are stored whole, so they end a run."""
     batch: list[Node] = []
     for root in roots:
         batch.append(root)
-        if len(batch) == _BATCH or any(len(path) > 1 for path in root.reaches):
+        if len(batch) == most or any(len(path) > 1 for path in root.reaches):
             yield batch
             batch = []
     yield batch
 
 
-def _steps(roots: Sequence[Node]) -> list[_Step]:
-    batches = list(_batches(roots))
+def _steps(roots: Sequence[Node], batch_size: int) -> list[_Step]:
+    batches = list(_batches(roots, batch_size))
     last_batch = {node: i for i, batch in enumerate(batches) for node in in_order(batch)}
     steps: list[_Step] = []
     known: dict[Node, None] = {}
