@@ -116,6 +116,21 @@ def test_changes_made_during_the_run(name):
     both(set_up)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_strategy_that_hears_only_of_orders(seed):
+    class Deaf(Monkey):
+        notify_fund = bt.Strategy.notify_fund
+
+    def set_up(cerebro):
+        add_feeds(cerebro, frame(seed, 80), frame(9, 70), frame(8, 80))
+        cerebro.broker.setcommission(0.001, leverage=1 + seed % 2)
+        if seed == 3:
+            cerebro.datas[2].compensate(cerebro.datas[0])
+        cerebro.addstrategy(Deaf, seed=seed, plain=0.9)
+
+    both(set_up)
+
+
 def test_every_built_in_indicator():
     needs_more = "Cointn OLS Apply Reduce Find Pivot Heikin haD Dynamic Plotter Base Signal"
     kinds = [

@@ -13,20 +13,27 @@ _UNSET: Any = None
 _ZERO: float = 0
 
 
-class _Terms(OrderData):
+class Terms(OrderData):
     """What was asked or what has filled. Fields keep the class's value until they are set."""
 
-    dt = margin = trailamount = trailpercent = _UNSET
+    dt = margin = _UNSET
     size = remsize = psize = pprice = p1 = p2 = _ZERO
     price = pricelimit = pclose = _plimit = value = comm = pnl = 0.0
+    trailamount = trailpercent = 0.0
 
     exbits: Sequence[Any] = ()
 
-    def clone(self) -> "_Terms":
+    def clone(self) -> "Terms":
         self.markpending()
-        twin = _new(_Terms)
+        twin = _new(Terms)
         twin.__dict__ = self.__dict__.copy()
         return twin
+
+
+class MarketTerms(Terms):
+    """What a market order asked."""
+
+    _plimit = trailamount = trailpercent = _UNSET
 
 
 class Order(bt.Order):
@@ -56,16 +63,16 @@ class Order(bt.Order):
     @classmethod
     def market(cls, owner: bt.Strategy, data: Any, size: float, price: float | None) -> "Order":
         """A market order for signed `size`, with nothing attached."""
-        order, asked = _new(_MarketOrder), _new(_Terms)
+        order, asked = _new(_MarketOrder), _new(MarketTerms)
         asked.dt, asked.size, asked.pclose = data.datetime[0], size, data.close[0]
-        asked.price = price or asked.pclose
+        asked.price = asked.pricelimit = price or asked.pclose
         order.ref, order.status = next(cls.refbasis), cls.Created
         order.ordtype = cls.Buy if size > 0 else cls.Sell
         order.owner, order.data, order.size, order.price = owner, data, size, price
         order.created, order.executed = asked, _unfilled(size)
         return order
 
-    def as_of(self, status: int, executed: _Terms | None) -> "Order":
+    def as_of(self, status: int, executed: Terms | None) -> "Order":
         """A copy of the order as it was at one `Change`."""
         twin = _new(type(self))
         twin.__dict__ = self.__dict__.copy()
@@ -79,7 +86,7 @@ class Order(bt.Order):
 
 
 # An order, the status that it took, and a copy of what had filled: None until it was worked.
-Change = tuple[Order, int, _Terms | None]
+Change = tuple[Order, int, Terms | None]
 
 
 class _MarketOrder(Order):
@@ -103,7 +110,7 @@ class _MarketOrder(Order):
 _MarketOrder.params = _MarketOrder.p
 
 
-def _unfilled(size: float) -> _Terms:
-    terms = _new(_Terms)
+def _unfilled(size: float) -> Terms:
+    terms = _new(Terms)
     terms.remsize, terms.exbits = size, []
     return terms

@@ -1,7 +1,4 @@
-"""`LeanBroker`: backtrader's broker, with cheaper orders and a cheaper daily valuation.
-
-Matching, margin checks, slippage and the booking of fills are all backtrader's own.
-"""
+"""`LeanBroker`: backtrader's broker, with cheaper orders and a cheaper daily valuation."""
 
 from datetime import datetime
 from math import isfinite
@@ -9,19 +6,23 @@ from typing import Any
 
 import backtrader as bt
 from backtrader.brokers import BackBroker
-from backtrader.order import OrderData
 
+from plugfolio.engine.adapter.fast import market_orders
+from plugfolio.engine.adapter.fast.market_orders import QUICK
 from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 _new = object.__new__
+_BUY, _PARTIAL, _COMPLETED = bt.Order.Buy, bt.Order.Partial, bt.Order.Completed
+_RESTING = bt.Order.Limit, bt.Order.Stop
 _VALUATION = (
-    *("getvaluesize", "profitandloss", "get_leverage", "cashadjust"),
-    *("get_credit_interest", "_get_credit_interest"),
+    *("getvaluesize", "profitandloss", "get_leverage", "cashadjust", "getcommission"),
+    *("confirmexec", "get_credit_interest", "_get_credit_interest", "stocklike", "margin"),
 )
 
 
 def _placing(kind: Any) -> Any:
     """`buy` or `sell`. An order has its terms as attributes, to spare a search at each read."""
+    side = kind.ordtype
 
     def place(
         self: Any,
@@ -58,7 +59,7 @@ def _placing(kind: Any) -> Any:
             "transmit": transmit,
             "histnotify": histnotify,
         }
-        order.__dict__ = {**terms, "p": params, "params": params}
+        order.__dict__ = {**terms, "p": params, "params": params, "ordtype": side}
         order.__init__()
         if info:
             order.addinfo(**info)
@@ -77,28 +78,43 @@ class LeanBroker:
         # A price of NaN spoils the account's value even where nothing is held.
         closes = [feed.close.array for feed in feeds]
         self._priced = all(len(close) and isfinite(sum(close)) for close in closes)
-        self._schemes, self._plain, self._watched = {}, False, []
+        self._apart = all(feed._compensate is None for feed in feeds)
+        self._schemes, self._plain = {}, False
+        # By feed: its position, closes, cursor, commission's settings and commission.
+        self._watched = {}
 
     def end(self: Any) -> None:
-        for position, *_ in self._watched:
+        for position, *_ in self._watched.values():
             position.end()
-        del self._priced, self._schemes, self._plain, self._watched
+        del self._priced, self._apart, self._schemes, self._plain, self._watched
         mix_out(self)
 
+    def get_value(self: Any, datas: Any = None, mkt: bool = False, lever: bool = False) -> float:
+        if datas is None:
+            return BackBroker.get_value(self, None, mkt, lever) if mkt or lever else self._value
+        usual = self._plain and self.comminfo == self._schemes and self.p.shortcash
+        if usual and len(datas) == 1 and not (lever or self._cash_addition):
+            for feed in datas:
+                if found := self._watched.get(feed):
+                    return found[0].size * found[1][found[2].row]
+        return BackBroker.get_value(self, datas, mkt, lever)
+
+    getvalue = get_value
+
     def notify(self: Any, order: Any) -> None:
-        executed = order.executed
+        terms = order.__dict__.copy()
+        executed = terms["executed"]
         executed.p1, executed.p2 = executed.p2, len(executed.exbits)
-        twin, filled = _new(type(order)), _new(OrderData)
-        filled.__dict__ = executed.__dict__.copy()
-        twin.__dict__ = terms = order.__dict__.copy()
-        terms["executed"] = filled
+        twin, terms["executed"] = _new(type(order)), _new(type(executed))
+        twin.__dict__, terms["executed"].__dict__ = terms, executed.__dict__.copy()
         self.notifs.append(twin)
 
     def next(self: Any) -> None:
         if self.comminfo != self._schemes:
             self._schemes = dict(self.comminfo)
             self._plain = self._priced and all(map(_is_plain, self._schemes.values()))
-            self._watch()
+            for feed in self.positions:
+                self._watch(feed)
         if not (self._plain and self.p.shortcash) or (
             self._cash_addition or self._fundhist or self._userhist
         ):
@@ -106,62 +122,92 @@ class LeanBroker:
             return
         # No interest is due, but charging none makes a whole number a float.
         self.cash -= 0.0
+        watched = self._watched
         if self.pending or self.submitted or self._toactivate:
             self._work_orders()
-        if len(self.positions) != len(self._watched):
-            self._watch()
+        if len(self.positions) != len(watched):
+            self._watch_new()
         # The terms are added in backtrader's order, so that the sums round as its own do.
         levered = unlevered = unrealized = 0.0
-        for position, closes, cursor, scheme in self._watched:
+        for position, closes, cursor, scheme, _ in watched.values():
             if size := position.size:
                 position.row = row = cursor.row
                 position.adjbase = close = closes[row]
                 value, gain = size * close, size * (close - position.price) * scheme.mult
                 levered += value
                 unrealized += gain
-                if value > 0:
+                if value > 0.0:
                     unlevered = unlevered + (value - gain) / scheme.leverage + gain
                 else:
                     unlevered += value
-        self._value = value = self.cash + unlevered
+        cash = self.cash
+        self._value = value = cash + unlevered
         self._fundval = value / self._fundshares
         self._valuemkt, self._valuemktlever = unlevered, levered
-        self._valuelever, self._unrealized = self.cash + levered, unrealized
+        self._valuelever, self._unrealized = cash + levered, unrealized
         self._leverage = levered / (unlevered or 1.0)
 
     def _work_orders(self: Any) -> None:
         while self._toactivate:
             self._toactivate.popleft().activate()
-        if self.submitted and self.p.checksubmit:
-            self.check_submitted()
-        pending = self.pending
+        settings, pending = self.p, self.pending
+        quick = self._apart and not (settings.coc or settings.coo or settings.filler is not None)
+        if self.submitted and settings.checksubmit:
+            # The order in which positions were first asked for is the order of their valuation.
+            if len(self.positions) != len(self._watched):
+                self._watch_new()
+            if quick and QUICK.issuperset(map(type, self.submitted)):
+                market_orders.check(self)
+            else:
+                self.check_submitted()
         # None marks the end of this bar's orders, as a fill may cancel some of them.
         pending.append(None)
         while (order := pending.popleft()) is not None:
-            if order.valid and order.expire():
+            terms = order.__dict__
+            if type(order) in QUICK:
+                if quick and terms["data"] in self._watched:
+                    market_orders.fill(self, order, terms)
+                else:
+                    self._try_exec(order)
+            elif order.valid and order.expire():
                 self.notify(order)
                 self._ococheck(order)
                 self._bracketize(order, cancel=True)
                 continue
-            if order._active:
-                self._try_exec(order)
-            if order.status <= _PARTIAL or not order._active:
+            elif not terms["_active"] or _out_of_reach(terms):
                 pending.append(order)
-            elif order.status == _COMPLETED:
+                continue
+            else:
+                self._try_exec(order)
+            if terms["status"] <= _PARTIAL:
+                pending.append(order)
+            elif terms["status"] == _COMPLETED:
                 self._bracketize(order)
 
-    def _watch(self: Any) -> None:
-        self._watched = []
-        for feed, position in self.positions.items():
-            if not isinstance(position, _DatedPosition):
-                mix_in(position, _DatedPosition)
-                position.dates = feed.lines.datetime
-            close = feed.close
-            scheme = self.getcommissioninfo(feed).p
-            self._watched.append((position, close.array, close._cursor, scheme))
+    def _watch_new(self: Any) -> None:
+        for feed in self.positions:
+            if feed not in self._watched:
+                self._watch(feed)
+
+    def _watch(self: Any, feed: Any) -> tuple[Any, ...]:
+        position, close, scheme = self.positions[feed], feed.close, self.getcommissioninfo(feed)
+        if not isinstance(position, _DatedPosition):
+            mix_in(position, _DatedPosition)
+            position.dates = feed.lines.datetime
+        self._watched[feed] = found = position, close.array, close._cursor, scheme.p, scheme
+        return found
 
 
-_PARTIAL, _COMPLETED = bt.Order.Partial, bt.Order.Completed
+def _out_of_reach(order: dict[str, Any]) -> bool:
+    """Whether it is a plain stop or limit that this bar does not touch."""
+    if "ordtype" not in order or (kind := order["exectype"]) not in _RESTING:
+        return False
+    lines, price = order["data"].__dict__, order["created"].price
+    opening = lines["open"]
+    row = opening._cursor.row
+    if (kind == _RESTING[0]) == (order["ordtype"] == _BUY):
+        return opening.array[row] > price < lines["low"].array[row]
+    return opening.array[row] < price > lines["high"].array[row]
 
 
 class _DatedPosition:

@@ -17,7 +17,14 @@ from plugfolio.engine.adapter.mixins import inherits
 
 # What the fast loop does in its own way. A script that overrides one gets backtrader's loop.
 _FEED_STEPS = "advance", "advance_peek", "__len__", "_tick_fill", "_tick_nullify"
-_STRATEGY_STEPS = "_oncepost", "_getminperstatus", "_next_analyzers", "_next_observers", "clear"
+_STRATEGY_STEPS = (
+    "_oncepost",
+    "_getminperstatus",
+    "_next_analyzers",
+    "_next_observers",
+    "_addnotification",
+    "clear",
+)
 _USUAL_LINES = bt.OHLCDateTime.lines.getlinealiases()
 
 

@@ -19,8 +19,10 @@ def frame_columns(feed: Any) -> dict[str, "array[float]"] | None:
     if not all(place is None or type(place) is int for place in places.values()):
         return None
     dated_by = places.pop("datetime")
-    dates = frame.index if dated_by is None else frame.iloc[:, dated_by]
-    columns = {name: frame.iloc[:, at].values for name, at in places.items() if at is not None}
+    # Quicker than asking for each by its position.
+    table = [column for _, column in frame.items()]
+    dates = frame.index if dated_by is None else table[dated_by]
+    columns = {name: table[at].values for name, at in places.items() if at is not None}
     plain = all(isinstance(v, np.ndarray) and v.dtype.kind in "fiub" for v in columns.values())
     if not (plain and len(frame) and (numbers := _day_numbers(dates.values)) is not None):
         return None

@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from heapq import heapify, heappop, heappush
-from itertools import chain, takewhile
 from math import nan
 from typing import Any
 
@@ -13,13 +12,13 @@ from backtrader.brokers import BackBroker
 
 from plugfolio.engine.adapter.fast.broker import LeanBroker
 from plugfolio.engine.adapter.fast.compute import Vectorised, compute, follows
-from plugfolio.engine.adapter.fast.cursors import Cursor, lengthen, lines_of, name_lines
+from plugfolio.engine.adapter.fast.cursors import Cursor, lines_of, name_lines
+from plugfolio.engine.adapter.fast.market_orders import QUICK, quick_orders
+from plugfolio.engine.adapter.fast.observers import Observers
 from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 # With fewer bars than this in all, importing numpy takes longer than it saves.
 _WORTH_NUMPY = 20_000
-_TRADE_OBSERVERS = bt.observers.Trades, bt.observers.DataTrades
-_STANDARD_OBSERVERS = bt.observers.Broker, bt.observers.BuySell, *_TRADE_OBSERVERS
 
 
 def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
@@ -31,13 +30,19 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
     with ExitStack() as undo:
         calendars = _calendars(feeds, undo)
         times, moves = _steps(calendars)
-        if type(broker) is BackBroker and inherits(broker, BackBroker, "buy", "sell", "notify"):
+        if type(broker) is BackBroker and inherits(
+            broker, BackBroker, "buy", "sell", "notify", "getvalue"
+        ):
             mix_in(broker, LeanBroker)
             broker.begin(feeds)
             undo.callback(broker.end)
+        if "__copy__" not in vars(bt.Trade):
+            # Each notice of a trade is a copy, and the general way to make one is slow.
+            bt.Trade.__copy__ = _copy_trade
+            undo.callback(delattr, bt.Trade, "__copy__")
         turns = [_turn(strategy, feeds, len(times), undo) for strategy in strategies]
         cheats = cerebro._timerscheat or cerebro.p.cheat_on_open
-        timers, writers = cerebro._timers, cerebro.runwriters
+        timers, writers, at_once = cerebro._timers, cerebro.runwriters, cerebro.p.quicknotify
         # Only backtrader's own broker is known to keep its notifications here.
         notified = broker.notifs if isinstance(broker, LeanBroker) else None
         for now, moving in zip(times, moves, strict=True):
@@ -51,8 +56,12 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
                 broker.next()
                 while notified:
                     order = notified.popleft()
-                    owner = strategies[0] if order.owner is None else order.owner
-                    owner._addnotification(order, cerebro.p.quicknotify)
+                    terms = order.__dict__
+                    if type(order) in QUICK and not terms["executed"].size and not at_once:
+                        terms["owner"]._orderspending.append(order)
+                    else:
+                        owner = strategies[0] if order.owner is None else order.owner
+                        owner._addnotification(order, at_once)
             if cerebro._event_stop:
                 return
             if timers:
@@ -63,6 +72,12 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
                     return
                 if writers:
                     cerebro._next_writers(strategies)
+
+
+def _copy_trade(trade: bt.Trade) -> bt.Trade:
+    twin = object.__new__(type(trade))
+    twin.__dict__ = trade.__dict__.copy()
+    return twin
 
 
 def _before_the_open(cerebro: Any, strategies: list[bt.Strategy], now: float) -> bool:
@@ -124,47 +139,45 @@ def _steps(calendars: list[tuple[Cursor, list[float]]]) -> tuple[list[float], li
 def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Callable[[float], None]:
     """One strategy's part of a step. A closure, because its names are the quickest to read."""
     followers, stragglers = _followers(strategy, feeds, undo)
-    observers = strategy.getobservers()
-    standard = list(takewhile(lambda one: type(one) in _STANDARD_OBSERVERS, observers))
-    others, own, observed = observers[len(standard) :], Cursor(), Cursor()
-    balances = [one for one in standard if type(one) is bt.observers.Broker]
-    simple = [one for one in balances if not one._fundmode]
-    others = [one for one in balances if one._fundmode] + others
-    standard = [one for one in standard if not any(one is other for other in others)]
-    on_fills = _on_fills(strategy, standard)
-    for observer in standard:
-        lengthen(lines_of(observer), steps)
-        observed.carry(observer)
-    values = [(one.lines.cash.array, one.lines.value.array) for one in simple]
-    undo.callback(_release_observers, observed, standard, steps)
-
+    observers = Observers(strategy, steps, undo)
+    balances, observed, others = observers.balances, observers.cursor, observers.others
+    own = Cursor()
     for line in lines_of(strategy):
         own.carry(line)
     undo.callback(own.release)
     name_lines(strategy)
     dates, *extra_lines = (line.array for line in lines_of(strategy))
     broker, state, analyzers = strategy.broker, vars(strategy), strategy.analyzers._items
-    helpers, status = strategy._slave_analyzers, 1
-    lean = isinstance(broker, LeanBroker) and inherits(strategy, bt.Strategy, "_notify")
+    lean, helpers = isinstance(broker, LeanBroker), strategy._slave_analyzers
+    if lean:
+        undo.enter_context(quick_orders(strategy))
+    # Whether only the strategy hears of orders, and nothing of the account's value.
+    alone, members, status = False, 0, 1
 
     def turn(now: float) -> None:
-        nonlocal status
+        nonlocal alone, members, status
         for follower, leader in followers:
             follower.row = leader.row
-        for indicator in stragglers:
-            if len(indicator._clock) > len(indicator):
-                indicator.advance()
+        if stragglers:
+            for indicator in stragglers:
+                if len(indicator._clock) > len(indicator):
+                    indicator.advance()
         own.row = row = own.row + 1
         dates.append(now)
-        for line in extra_lines:
-            line.append(nan)
-        busy = state["_orderspending"]
-        if busy or analyzers or helpers or not lean:
+        if extra_lines:
+            for line in extra_lines:
+                line.append(nan)
+        if len(state) != members:
+            # A hook may be given to the strategy as it runs.
+            members, alone = len(state), lean and _hears_alone(strategy)
+        orders = state["_orderspending"]
+        if analyzers or helpers or not alone:
             strategy._notify()
-        else:
-            cash, value = broker.cash, broker._value
-            strategy.notify_cashvalue(cash, value)
-            strategy.notify_fund(cash, value, broker._fundval, broker._fundshares)
+        elif orders:
+            for order in orders:
+                strategy.notify_order(order)
+            for trade in state["_tradespending"]:
+                strategy.notify_trade(trade)
         # Feeds only grow, so a warm-up that is over stays over.
         if status < 0 or (status := strategy._getminperstatus()) < 0:
             strategy.next()
@@ -175,16 +188,24 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
         if analyzers:
             strategy._next_analyzers(status, once=True)
         observed.row = row
-        for cash_line, value_line in values:
-            value_line[row], cash_line[row] = broker.getvalue(), broker.getcash()
-        if busy or state["_tradespending"]:
-            on_fills()
+        for cash, value in balances:
+            if lean:
+                value[row], cash[row] = broker._value, broker.cash
+            else:
+                value[row], cash[row] = broker.getvalue(), broker.getcash()
+        if orders or not lean:
+            observers.mark_fills()
         if others:
-            _observe(strategy, others, status)
-        if busy or not lean or state["_tradespending"]:
+            observers.step_others(status)
+        if orders or not lean:
             strategy.clear()
 
     return turn
+
+
+def _hears_alone(strategy: Any) -> bool:
+    hooks = inherits(strategy, bt.Strategy, "_notify", "notify_cashvalue", "notify_fund")
+    return hooks and not (strategy.cerebro.p.quicknotify or strategy.broker._userhist)
 
 
 def _followers(
@@ -208,50 +229,6 @@ def _followers(
         else:
             stragglers.append(indicator)
     return [(follower, leader) for leader, follower in cursors.items()], stragglers
-
-
-def _on_fills(strategy: Any, observers: list[Any]) -> Callable[[], None]:
-    """Steps the standard observers that have a fill or a trade to mark on this bar."""
-    of_trades = [one for one in observers if type(one) in _TRADE_OBSERVERS]
-    by_feed: dict[int, list[Any]] = {}
-    for observer in observers:
-        if type(observer) is bt.observers.BuySell:
-            by_feed.setdefault(id(observer.data), []).append(observer)
-    state = vars(strategy)
-
-    def on_fills() -> None:
-        filled: dict[int, list[Any]] = {}
-        for order in (orders := state["_orderspending"]):
-            if order.executed.size:
-                filled.setdefault(id(order.data), []).append(order)
-        for feed, its_orders in filled.items():
-            # Shown them all, each feed's observer would search every other feed's orders.
-            state["_orderspending"] = its_orders
-            for observer in by_feed.get(feed, ()):
-                observer.next()
-        state["_orderspending"] = orders
-        if state["_tradespending"]:
-            for observer in of_trades:
-                observer.next()
-
-    return on_fills
-
-
-def _observe(strategy: Any, observers: list[Any], status: int) -> None:
-    """Have backtrader step these observers, and no others."""
-    kinds, kind = strategy._lineiterators, bt.LineIterator.ObsType
-    everything, kinds[kind] = kinds[kind], observers
-    try:
-        strategy._next_observers(status, once=True)
-    finally:
-        kinds[kind] = everything
-
-
-def _release_observers(cursor: Cursor, observers: list[Any], steps: int) -> None:
-    cursor.release()
-    if unused := steps - 1 - cursor.row:
-        for line in chain.from_iterable(map(lines_of, observers)):
-            del line.array[-unused:]
 
 
 class _Tick:
