@@ -178,7 +178,7 @@ def test_a_feature_that_looks_ahead_is_refused(market):
 
 
 def test_a_restated_price_level_is_not_ranked(market):
-    texts = {"level": "rank(close)", "ratio": "close / open"}
+    texts = {"level": "rank(close)", "ratio": "Sum($returns, 20)"}
     restated = plugfolio.factors(market.with_columns({}, true_levels=False), texts, 1)
     assert restated.summary["t"].isna().to_list() == [True, False]
     assert "look-ahead: level." in repr(restated)
@@ -215,3 +215,8 @@ def test_each_chart_can_be_plotted(analysis):
     assert list(analysis.plot("slow", 5, "decay").data[0].y) == analysis.decay.loc["slow"].to_list()
     with pytest.raises(plugfolio.InputError, match='Did you mean "trend"'):
         analysis.plot("trnd")
+
+
+def test_what_the_market_has_no_columns_for_is_named():
+    closes = market_of(close=plugfolio.simulate(5, 40).array("close"))
+    assert "lacks their columns: KMID, KLEN" in repr(plugfolio.factors(closes, "alpha158", 1))

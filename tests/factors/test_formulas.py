@@ -233,6 +233,8 @@ def test_features_are_named_by_set_by_name_and_by_formula():
     for name, meant in {"KMD": "KMID", "tecnical": "technical"}.items():
         with pytest.raises(InputError, match=f'Did you mean "{meant}"'):
             plugfolio.compute(market, name)
+    with pytest.raises(InputError, match=r'write "\$pe_ttm"'):
+        plugfolio.compute(market, "pe_ttm")
 
 
 PLUGIN = """

@@ -10,8 +10,8 @@ from plugfolio.features.formula import Formula, FormulaSet
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.plugin import Plugin, build
 
-# No plugin's name or import path has these.
-_FORMULA_SIGNS = re.compile(r"[($*/+<>^?`]|^-|\s-")
+# What a name or an import path looks like. Any other text is a formula.
+_NAME = re.compile(r"\w[\w.:-]*")
 
 
 class _Single(NamedTuple):
@@ -63,18 +63,22 @@ def _resolved(choice: Any, registry: Registry, formulas: Mapping[str, Any]) -> A
     is_plugin = name.casefold() in {plugin.casefold() for plugin in plugins}
     if name in formulas:
         return _Single("", name, formulas[name])
-    if not is_plugin and _FORMULA_SIGNS.search(name):
+    if not is_plugin and not _NAME.fullmatch(name):
         return _Single("", name, name)
     if is_plugin or ":" in name:
         return choice
     singles = _singles(registry)
     if single := singles.get(name.casefold()):
         return single
-    hint = suggest(name, [*formulas, *(single.name for single in singles.values()), *plugins])
-    meant = hint.removeprefix('Did you mean "').removesuffix('"?')
-    if hint == meant or meant in plugins:
-        return choice  # The registry says what is wrong with it.
-    raise InputError(f'no feature named "{name}". {hint}')
+    others = {*formulas, *(single.name for single in singles.values())} - {*plugins}
+    hint = suggest(name, [*others, *plugins])
+    if any(f'"{other}"?' in hint for other in others):
+        raise InputError(f'no feature named "{name}". {hint}')
+    try:
+        return registry.find("feature", name).name
+    except InputError as error:
+        column = f' For a column of the market, write "${name}".' * name.isidentifier()
+        raise InputError(f"{error}{column}") from None
 
 
 def _singles(registry: Registry) -> dict[str, _Single]:

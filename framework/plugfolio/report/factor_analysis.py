@@ -14,7 +14,7 @@ from rich.table import Table
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.factor_tables import FactorData
 from plugfolio.report import figures
-from plugfolio.report.factor_charts import FactorCharts
+from plugfolio.report.factor_charts import FactorCharts, ic_bars
 from plugfolio.report.factor_page import COLUMNS, findings, period, render_factors
 from plugfolio.report.terminal import plain_text
 from plugfolio.result.files import write_folder
@@ -70,7 +70,7 @@ class FactorAnalysis(FactorData):
         if factor is None and horizon is None and chart is None and len(self.ranking) > 1:
             strongest = self.ranking.head(_MOST_PRINTED).set_index("factor")["rank_ic"]
             note = "The strongest factors, each at its strongest horizon."
-            return figures.as_plotly(figures.bars("Rank IC", note, strongest, ".3f"))
+            return figures.as_plotly(ic_bars("Rank IC", note, strongest))
         factor = self.ranking["factor"].iloc[0] if factor is None else factor
         horizon, _ = self.daily(factor, horizon)
         drawn = FactorCharts(self, _PLOTTED_DATES).charts(factor, horizon)

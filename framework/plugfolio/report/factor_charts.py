@@ -116,8 +116,14 @@ class FactorCharts:
             ),
             _ic_steps("Decay", "The rank IC at each horizon.", horizons, "bars"),
             _ic_steps("By year", "The mean rank IC.", years, ""),
-            figures.bars("By sector", "The rank IC within each.", sectors, ".3f", COLOURS[0]),
+            ic_bars("By sector", "The rank IC within each.", sectors, COLOURS[0]),
         ]
+
+
+def ic_bars(title: str, note: str, values: pd.Series, colour: str = "") -> Chart:
+    chart = figures.bars(title, note, values, ".3f", colour)
+    chart.figure["layout"]["xaxis"] |= _IC
+    return chart
 
 
 def _ic_steps(title: str, note: str, values: pd.Series, across: str) -> Chart:

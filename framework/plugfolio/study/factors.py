@@ -38,7 +38,7 @@ _HORIZONS = TypeAdapter(Annotated[list[PositiveInt], Field(min_length=1, max_len
 _FACTORS_AT_ONCE = 8
 # Costs are looked up on this many dates and symbols; price levels are tried on this many.
 _COST_DATES, _COST_SYMBOLS = 200, 5
-_PROBED_BARS, _PROBED_SYMBOLS = 600, 30
+_PROBED_BARS, _PROBED_SYMBOLS = 300, 30
 
 
 def factors(
@@ -107,9 +107,9 @@ def _analysed(
     measures: dict[str, FactorMeasures] = {}
     texts: dict[str, str] = {}
     on_levels: list[str] = []
-    doubts: list[str] = []
+    remarks: list[str] = []
     for plugin in features:
-        columns, leaking = _columns(plugin, market, start, doubts), _reading_levels(plugin, market)
+        columns, leaking = _columns(plugin, market, start, remarks), _reading_levels(plugin, market)
         formulas = plugin.prototype.formulas if needs_no_audit(plugin) else {}
         while batch := dict(islice(columns, _FACTORS_AT_ONCE)):
             for own, found in zip(batch, on_all_cores(measured, [*batch.values()]), strict=True):
@@ -133,7 +133,7 @@ def _analysed(
         trials,
         texts,
         tuple(on_levels),
-        (*doubts, *_notes(market, account, neutralise, switch_cost, on_levels), *notes),
+        (*remarks, *_notes(market, account, neutralise, switch_cost, on_levels), *notes),
     )
 
 
@@ -154,15 +154,18 @@ def _first_row(inputs: StudyInputs) -> int:
 
 
 def _columns(
-    plugin: Plugin, market: Market, start: int, doubts: list[str]
+    plugin: Plugin, market: Market, start: int, remarks: list[str]
 ) -> Iterator[tuple[str, Floats]]:
-    """Each of the plugin's features. What its audit could not vouch for is added to `doubts`."""
+    """Each of the plugin's features. What is left out or in doubt is added to `remarks`."""
     if needs_no_audit(plugin):
         # A few at a time, so that thousands fit in memory.
-        yield from plugin.prototype(market).items()
+        values = plugin.prototype(market)
+        if absent := [name for name in plugin.prototype.formulas if name not in values]:
+            remarks.append(f"Left out, as the market lacks their columns: {listed(absent)}.")
+        yield from values.items()
     else:
         panel, audit = build_panel(market, [plugin], start)
-        doubts += audit.doubts.values()
+        remarks += audit.doubts.values()
         yield from zip(panel.names, np.moveaxis(panel.x, 2, 0), strict=True)
 
 
@@ -170,7 +173,7 @@ def _reading_levels(plugin: Plugin, market: Market) -> list[str]:
     """The plugin's features that would tell of later splits, by the level of a restated price."""
     if market.true_levels:
         return []
-    first = max(0, len(market) - _PROBED_BARS)
+    first = max(0, len(market) - _PROBED_BARS - (plugin.traits.lookback or _PROBED_BARS))
     sample = market.window(first, len(market), _busiest(market, first, _PROBED_SYMBOLS))
     computed: dict[str, dict[str, Floats]] = {}
 

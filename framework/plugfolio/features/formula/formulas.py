@@ -39,7 +39,8 @@ class Formula:
         self.text, self.label, self.name = text, label, name
         with self._named():
             if not isinstance(text, str):
-                raise InputError(f'{text!r} is no text. Write it in quotes, as in "rank(close)".')
+                given = type(text).__name__
+                raise InputError(f'text such as "rank(close)" is needed, and not a {given}.')
             parser = Parser(text, label, added)
             self.root = parser.parse()
         self.plugin_operators = parser.plugin_operators
