@@ -81,6 +81,11 @@ def _costs(roster: Roster) -> list[str]:
     ]
     if not spent:
         return []
+    if len(spent) == 1 and not roster.details(spent[0]).forecaster:
+        # A script or a plain strategy has no horizon, and no scores for another strategy to use.
+        both = signed_percent(before[spent[0]]), signed_percent(roster.lead(spent[0]))
+        who = "its lead" if len(roster.models) == 1 else f"the lead of {spent[0]}"
+        return [f"Costs took over half of {who}: {both[0]} a year before them, {both[1]} after."]
     leads = [
         f"{name} ({signed_percent(before[name])} a year before them, "
         f"{signed_percent(roster.lead(name))} after)"
