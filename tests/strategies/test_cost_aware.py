@@ -179,9 +179,12 @@ def test_the_optimiser_expects_the_impact_that_the_broker_charges():
 @pytest.mark.parametrize(
     ("limits", "named"),
     [
-        ({"max_weight": 0.01}, "full investment together with max_weight"),
+        ({"max_weight": 0.01}, "full investment (40), together with max_weight"),
         ({"max_weight": 0.02, "max_active": 0.001}, "max_active"),
-        ({"max_holdings": 5, "tracking_error": 0.01}, "tracking_error together with max_holdings"),
+        (
+            {"max_holdings": 5, "tracking_error": 0.01},
+            "tracking_error (40), together with max_holdings",
+        ),
         ({"max_turnover": 1e-4, "max_active": 0.002, "baseline": "equal-weight"}, "max_turnover"),
     ],
 )

@@ -94,3 +94,22 @@ def test_a_trade_that_does_not_pay_is_exactly_zero():
         gain=problem.gain * 0, centre=problem.held, ceilings=problem.ceilings + 1e-9
     )
     assert (solver.solve(problem)[0] == problem.held).all()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_it_converges_from_cash_under_many_tight_sectors(seed):
+    rng, problem = np.random.default_rng(seed), random_problem(seed, symbols=300)
+    centre, sectors = rng.dirichlet(np.ones(300)), rng.integers(0, 28, 300)
+    shares = np.bincount(sectors, centre)
+    problem = problem._replace(
+        centre=centre,
+        held=centre * (seed % 2),
+        lower=(centre - 0.01).clip(0),
+        upper=centre + 0.01,
+        sectors=sectors,
+        floors=np.r_[0.995, [-np.inf] * 3, shares - 0.01],
+        ceilings=np.r_[1, np.inf, np.inf, 0.05, shares + 0.01],
+    )
+    weights = solver.solve(problem)[0]
+    assert 0.995 - 1e-8 < weights.sum() < 1 + 1e-8
+    assert np.abs(np.bincount(sectors, weights) - shares).max() < 0.01 + 1e-6

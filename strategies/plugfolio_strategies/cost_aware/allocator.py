@@ -1,8 +1,8 @@
 """`cost-aware`: expected return less risk and costs, from what is held, within limits."""
 
-from collections import defaultdict
+from collections import Counter
 from dataclasses import dataclass
-from datetime import date
+from datetime import datetime
 from typing import Annotated
 
 import numpy as np
@@ -35,7 +35,7 @@ class NetReturn(Mandate, plugfolio.Allocator):
         indexed = (self.max_active, self.max_sector, self.tracking_error) != (None, None, None)
         self._baseline: Baseline = self.baseline or ("benchmark" if indexed else "buy-and-hold")
         self._risk = self.risk or FactorRisk()
-        self._conflicts: dict[Conflict, list[date]] = defaultdict(list)
+        self._conflicts: dict[datetime, Conflict] = {}
         self._rebalances, self._had_a_view, self._index_basis = 0, False, ""
 
     def allocate(self, day: DecisionDay) -> Floats:
@@ -52,7 +52,7 @@ class NetReturn(Mandate, plugfolio.Allocator):
         lots = Lots(*sizes, costs.flat_fee, costs.commission)
         weights[columns], conflict = self.best_weights(problem, lots, day.tradable[columns])
         if conflict:
-            self._conflicts[conflict].append(day.date.date())
+            self._conflicts[day.date] = conflict
         return weights
 
     def notes(self) -> list[str]:
@@ -69,14 +69,20 @@ class NetReturn(Mandate, plugfolio.Allocator):
                 "measured from those. If the real index differs, so will the tracking error. "
                 "A `weight` column in the membership file gives the real ones."
             )
-        for (broken, causes), days in self._conflicts.items():
-            beside = f" together with {', '.join(causes)}" if causes else ""
-            notes.append(
-                f"Warning: limits conflict. On {len(days):,} of {self._rebalances:,} rebalances, "
-                f"first on {days[0]}, it could not keep to {' and '.join(broken)}{beside}. "
-                "It came as near as it could."
-            )
-        return notes
+        return notes + self._about_conflicts()
+
+    def _about_conflicts(self) -> list[str]:
+        if not (conflicts := self._conflicts.values()):
+            return []
+        broken = Counter(name for conflict in conflicts for name in conflict.broken)
+        causes = Counter(name for it in conflicts for name in it.causes if name not in broken)
+        limits = " or ".join(f"{name} ({count:,})" for name, count in broken.most_common())
+        beside = f", together with {', '.join(causes)}" if causes else ""
+        return [
+            f"Warning: limits conflict on {len(conflicts):,} of {self._rebalances:,} rebalances, "
+            f"first on {min(self._conflicts).date()}. It could not keep to {limits}{beside}, and "
+            "came as near as it could."
+        ]
 
     def _check(self, day: DecisionDay) -> None:
         if self.market_neutral and not day.shortable.any():

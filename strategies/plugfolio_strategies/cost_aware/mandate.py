@@ -170,12 +170,14 @@ def _rounded(ideal: _Solved, lots: Lots) -> tuple[Floats, Floats]:
 
 
 def _with_fewer_holdings(relaxed: _Solved, most: int, free: Bools) -> _Solved:
-    """The best `most` symbols, or today's holdings first if that keeps to the limits better."""
-    best = _pruned(relaxed, most, free, np.zeros(len(free), bool))
-    if not (best.excess.any() and relaxed.problem.held.any()):
-        return best
-    kept = _pruned(relaxed, most, free, relaxed.problem.held != 0)
-    return min(best, kept, key=lambda found: np.abs(found.excess).sum())
+    """The largest weights; or if that breaks a limit, today's holdings or the baseline's first."""
+    held, centre = relaxed.problem.held, relaxed.problem.centre
+    tries = []
+    for favoured in (np.zeros(len(free), bool), held != 0, centre >= np.sort(centre)[-most]):
+        tries.append(_pruned(relaxed, most, free, favoured))
+        if not tries[-1].excess.any():
+            break
+    return min(tries, key=lambda found: np.abs(found.excess).sum())
 
 
 def _pruned(found: _Solved, most: int, free: Bools, favoured: Bools) -> _Solved:

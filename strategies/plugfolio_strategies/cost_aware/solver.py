@@ -242,15 +242,20 @@ def _newton_step(
 ) -> Floats:
     """The change of prices that would remove the excess, if the same symbols kept responding."""
     curvature = _curvature(problem, prices, weights, response)
-    moving = ~np.isnan(bounds)
+    moving, step, left = ~np.isnan(bounds), np.zeros(len(prices)), excess.copy()
     while True:
-        step, settled = _solve_among(curvature, excess, moving), True
+        change, share, blocking = _solve_among(curvature, left, moving), 1.0, -1
         for limit in range(len(problem.floors)):
-            # A price at 0 may only move towards the bound that is broken.
-            if prices[limit] == 0 and step[limit] * excess[limit] < 0:
-                moving[limit] = settled = False
-        if settled:
+            # A limit's price keeps its sign, or from 0 takes that of its excess.
+            if change[limit] * (prices[limit] or excess[limit]) < 0:
+                reach = -(prices[limit] + step[limit]) / change[limit]
+                if reach < share:
+                    share, blocking = reach, limit
+        step += share * change
+        if blocking < 0:
             return step
+        left *= 1 - share
+        step[blocking], moving[blocking] = -prices[blocking], False
 
 
 @_compiled
