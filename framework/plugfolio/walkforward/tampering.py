@@ -90,7 +90,8 @@ def rescaled(market: Market, factors: NDArray[Any]) -> Market:
     """As a vendor would restate it after later splits: each symbol's prices times its factor."""
     prices = {name: market.array(name) * factors for name in _PER_SHARE if market.has(name)}
     shares = {name: market.array(name) / factors for name in _SHARE_COUNTS if market.has(name)}
-    return market.with_columns(prices | shares)
+    before = None if market.close_before is None else market.close_before * factors
+    return market.with_columns(prices | shares, close_before=before)
 
 
 def _flipped(market: Market, seed: int) -> Market:
