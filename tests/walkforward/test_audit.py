@@ -1,10 +1,16 @@
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import plugfolio
+from plugfolio.study.experiment import resolve
+from plugfolio.study.trading import full_audit
+from plugfolio.walkforward.audit import AuditResult
+from plugfolio.walkforward.runner import RunOptions
 from tests.walkforward.gallery import HONEST, LEAKS, FromCloses, Masks, closes, feature
 from tests.walkforward.gallery_hidden import HIDDEN, ahead
 
@@ -198,3 +204,23 @@ def test_check_plugin_tells_the_kind_and_passes_it(plugin):
 def test_check_plugin_raises_on_a_leak():
     with pytest.raises(plugfolio.LookAheadError, match='feature "<lambda>"'):
         plugfolio.check_plugin(lambda market: market.frame("close").shift(-1))
+
+
+@pytest.mark.parametrize("name", ["next-day return", "feature: whole-sample z-score"])
+def test_the_few_probes_of_a_large_market_catch_a_plain_leak(name, monkeypatch):
+    monkeypatch.setattr("plugfolio.walkforward.cuts._CELLS_OF_A_SMALL_MARKET", 0)
+    monkeypatch.setattr("plugfolio.walkforward.cuts._CELLS_OF_A_LARGE_MARKET", 0)
+
+    with pytest.raises(plugfolio.LookAheadError):
+        study_of(LEAKS[name]).signals(jobs=1)
+
+
+@pytest.mark.parametrize("name", ["a peek in one month", "feature: a file read by position"])
+def test_a_large_markets_audit_before_a_verdict_spares_only_built_ins(name, monkeypatch):
+    monkeypatch.setattr("plugfolio.walkforward.cuts._CELLS_OF_A_LARGE_MARKET", 0)
+    experiment = resolve(study_of(HIDDEN[name](MARKET)).add("built-in", "ridge"))
+    audit = partial(full_audit, MARKET, experiment.start, options=RunOptions(jobs=1))
+
+    assert audit(experiment.plans["built-in"]) == AuditResult(full=True)
+    with suppress(plugfolio.LookAheadError):
+        assert audit(experiment.plans["model"]).doubts

@@ -21,9 +21,9 @@ from plugfolio.walkforward import outside, workers
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.copies import Unspoilt
-from plugfolio.walkforward.cuts import THOROUGH, early_cut
+from plugfolio.walkforward.cuts import THOROUGH, early_cut, is_large
 from plugfolio.walkforward.levels import probe_levels
-from plugfolio.walkforward.runner import RunOptions, audit_model, spares_built_ins
+from plugfolio.walkforward.runner import RunOptions, audit_model
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
 
@@ -50,7 +50,7 @@ def full_audit(
     """The audit before a verdict: of the plan's model or, given its signals, of its strategy."""
     if signals is None:
         return audit_model(market, plan.model, start, options)
-    if spares_built_ins(market) and _is_built_in(plan.trading):
+    if is_large(market) and _is_built_in(plan.trading):
         return AuditResult(full=True)
     return trade_and_audit(market, start, plan, signals, replace(options, thorough=True))[1]
 

@@ -12,7 +12,7 @@ from plugfolio.walkforward.model import Fold
 THOROUGH = 4
 # A cut in a small market compares few cells and costs little, so a study makes more.
 _CELLS_OF_A_SMALL_MARKET = 10_000
-_CELLS_OF_A_CHEAP_FEATURE = 250_000
+_CELLS_OF_A_LARGE_MARKET = 200_000
 _MOST_FEATURE_CUTS = 8
 _DAYS_A_WEEK = 5
 # A probe works through its bars again up to the cut, so in a large market a study cuts early.
@@ -25,6 +25,11 @@ HOLDING_BARS = (1, 4, 16)
 
 def is_small(market: Market) -> bool:
     return len(market) * len(market.symbols) <= _CELLS_OF_A_SMALL_MARKET
+
+
+def is_large(market: Market) -> bool:
+    """Whether probes cost enough to be rationed."""
+    return len(market) * len(market.symbols) > _CELLS_OF_A_LARGE_MARKET
 
 
 def early_bars(market: Market, thorough: bool) -> int:
@@ -64,7 +69,7 @@ def feature_cuts(
         ]
         return [row for _, row in sorted(days, reverse=True)]
 
-    if not thorough and len(columns) * market.traded.size > _CELLS_OF_A_CHEAP_FEATURE:
+    if not thorough and len(columns) * market.traded.size > _CELLS_OF_A_LARGE_MARKET:
         warm = min(max(int(np.isfinite(column).any(axis=1).argmax()) for column in sample), last)
         days = np.arange(warm, early_cut(warm, last) + 1)
         gap = gaps[(gaps >= warm) & (gaps <= warm + 3 * len(days))][:1].tolist()
@@ -83,7 +88,7 @@ def block_cuts(
     """By fold number: rows of each kind of telling day, and some at random."""
     count = THOROUGH if thorough else 1
     edges = np.array([fold.start for fold in folds])
-    inside = np.setdiff1d(np.arange(edges[0], len(market)), [fold.stop - 1 for fold in folds])
+    inside = np.setdiff1d(np.arange(edges[0], folds[-1].stop), [fold.stop - 1 for fold in folds])
     firsts = np.intersect1d(edges, inside)
     traded, eligible = market.traded, market.eligible
     halts = np.flatnonzero(_halts(traded, eligible).any(axis=1))

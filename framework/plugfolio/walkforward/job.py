@@ -32,7 +32,8 @@ from plugfolio.walkforward.windows import (
 _SYMBOLS_A_TASK = 128
 _NEARLY_ALL = 0.8
 _FOLDS_TO_SEARCH = 8
-_FOLDS_TO_AIM_AT = 2
+# Of the time that all folds take, what a large market's further cuts may add.
+_SHARE_OF_TIME = 0.1
 _SECONDS_WORTH_CACHING = 2
 
 # Told a model's name, how many of its tasks are done, and how many it has.
@@ -179,14 +180,14 @@ class Job:
         thorough, number, count = self._depth > Depth.STUDY, task.fold.number, len(self._folds)
         if self._depth == Depth.NONE or not self.model.fitted_plugins:
             return Probes()
-        looks_outside = self.suspects and (thorough or number == 1)
         searched = number % (1 + count // _FOLDS_TO_SEARCH) == 0
+        aimed, most_time = int(searched), np.inf
         if thorough:
             aimed = max(1, 2 * cuts.THOROUGH // count)
-        elif cuts.is_small(self._market):
-            aimed = int(searched)
-        else:
-            aimed = int((number - 1) % -(-count // _FOLDS_TO_AIM_AT) == 0)
+        elif self._is_rationed:
+            aimed, searched = int(number == 1), searched and bool(self.suspects)
+            most_time = _SHARE_OF_TIME * count if self.suspects and number == 1 else 0
+        looks_outside = self.suspects and (thorough or number == 1)
         return Probes(
             tuple(row - task.fold.start + task.start for row in self._cuts.get(number, ())),
             thorough,
@@ -195,12 +196,19 @@ class Job:
             thorough or searched,
             self.suspects if looks_outside else "",
             self._without_data if looks_outside and number in (1, count) else None,
+            most_time,
         )
+
+    @property
+    def _is_rationed(self) -> bool:
+        """A study of a large market probes its first fold, which has the least history."""
+        return self._depth == Depth.STUDY and cuts.is_large(self._market)
 
     @cached_property
     def _cuts(self) -> dict[int, list[int]]:
         rng = np.random.default_rng(self.model.seed_for("cuts"))
-        return cuts.block_cuts(self._market, self._folds, self._depth > Depth.STUDY, rng)
+        folds = self._folds[:1] if self._is_rationed else self._folds
+        return cuts.block_cuts(self._market, folds, self._depth > Depth.STUDY, rng)
 
     @cached_property
     def _without_data(self) -> Snapshot[Model] | None:

@@ -20,6 +20,7 @@ from plugfolio.errors import PlugfolioError
 from plugfolio.plugins.identity import identity, is_built_in
 from plugfolio.walkforward.audit import AuditResult, Depth
 from plugfolio.walkforward.cluster import on_cluster
+from plugfolio.walkforward.cuts import is_large
 from plugfolio.walkforward.features import FeatureOptions
 from plugfolio.walkforward.job import Job
 from plugfolio.walkforward.job import ModelSignals as ModelSignals
@@ -30,8 +31,6 @@ from plugfolio.walkforward.task import Task
 from plugfolio.walkforward.windows import FeatureStore, is_huge, needs_every_symbol
 from plugfolio.walkforward.workers import WorkerDied, apart, attempt, default_jobs, in_processes
 
-# In a larger market the audit before a verdict leaves built-in plugins at a study's probes.
-MOST_CELLS_TO_AUDIT_BUILT_INS = 200_000
 # Built-ins on a market this small start in this process, and get workers only if they are slow.
 _CELLS_OF_A_QUICK_STUDY = 100_000
 _SECONDS_BEFORE_WORKERS = 0.5
@@ -68,7 +67,7 @@ def walk_forward(
 def audit_model(market: Market, model: Model, start: int, options: RunOptions) -> AuditResult:
     """The audit that a model must pass before its lead is called convincing."""
     depth = Depth.FULL
-    if spares_built_ins(market):
+    if is_large(market):  # Built-ins pass the full audit in the project's own tests.
         depth = Depth.VERDICT
         if all(map(is_built_in, model.fitted_plugins)):
             own = tuple(plugin for plugin in model.features if not is_built_in(plugin))
@@ -79,10 +78,6 @@ def audit_model(market: Market, model: Model, start: int, options: RunOptions) -
     if isinstance(walk, PlugfolioError):
         raise walk
     return walk.findings
-
-
-def spares_built_ins(market: Market) -> bool:
-    return len(market) * len(market.symbols) > MOST_CELLS_TO_AUDIT_BUILT_INS
 
 
 def with_scores(walk: ModelSignals, scores: Floats) -> ModelSignals:

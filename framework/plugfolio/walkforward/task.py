@@ -68,6 +68,8 @@ class Probes:
     # The plugins that are not built in, where this fold tests them for outside data.
     suspects: str = ""
     without_data: Snapshot[Model] | None = None
+    # No further cut is made once cuts have taken this multiple of the time to fit and forecast.
+    most_time: float = np.inf
 
     def __bool__(self) -> bool:
         return bool(self.cuts or self.aimed or self.sparse or self.suspects)
@@ -99,7 +101,7 @@ class Task:
         if self.saves_chain and not reused:
             with suppress(pickle.PicklingError):
                 saved = SavedChain(symbols, columns, Snapshot(chain))
-        audit = _FoldAudit(self, chain, panel) if self.probes else None
+        audit = _FoldAudit(self, chain, panel, began) if self.probes else None
         strict = self.model.strict
         forecast = self._day_by_day(chain, panel) if strict else chain.run(panel, self.start)
         kept = share.start + np.flatnonzero(forecast.eligible[:, share].any(axis=0))
@@ -135,8 +137,9 @@ class Task:
 class _FoldAudit:
     """Made before the chain forecasts, so that probes get copies that never saw the block."""
 
-    def __init__(self, task: Task, chain: Chain, panel: Panel) -> None:
+    def __init__(self, task: Task, chain: Chain, panel: Panel, began: float) -> None:
         self._task, self._probes, self._panel, self._start = task, task.probes, panel, task.start
+        self._began = began
         self._columns = self._columns_to_probe(list(chain.by_column))
         unused = chain.copy(self._columns)
         self._chain = Unspoilt(unused, unused.copy)
@@ -162,7 +165,11 @@ class _FoldAudit:
             return Auditor(self._panel, baseline, lambda p, cut: run(p, baseline, cut).outputs)
 
         auditor, refitting = auditor_of(self._rerun), auditor_of(self._refit)
-        for cut in sorted({*self._probes.cuts, *self._aimed_cuts(forecast)}):
+        now = time.perf_counter()
+        deadline = now + self._probes.most_time * (now - self._began)
+        for cut in dict.fromkeys([*self._aimed_cuts(forecast), *self._probes.cuts]):
+            if auditor.findings.probes and time.perf_counter() > deadline:
+                break
             auditor.probe(truncated, cut)
             if thorough and cut in self._probes.cuts:
                 auditor.probe(scrambled, cut)
@@ -173,12 +180,8 @@ class _FoldAudit:
         return auditor.findings + refitting.findings
 
     def _aimed_cuts(self, forecast: Forecast) -> list[int]:
-        probes, model, market, start = (
-            self._probes,
-            self._task.model,
-            self._panel.market,
-            self._start,
-        )
+        probes, model, start = self._probes, self._task.model, self._start
+        market = self._panel.market
         columns = self._columns if model.splits else slice(None)
         scores, rows = forecast.scores[:, columns], []
         if probes.sparse:
@@ -191,7 +194,7 @@ class _FoldAudit:
             bets = (scores if model.forecaster else np.nan_to_num(scores))[: len(days)]
             best = cuts.profit_cuts(bets, returns[:, columns], days, probes.aimed)
             jumps = cuts.jump_cuts(market, days, 1)
-            rows += [*best, *jumps] if probes.thorough or cuts.is_small(market) else best[:1]
+            rows += [*best, *jumps] if probes.early >= len(market) else best[:1]
         return rows
 
     def _look_outside(self, forecast: Forecast) -> AuditResult:
