@@ -31,17 +31,17 @@ class Replay:
         self.context = TradingContext(market, start, account, market.packed)
 
     @staticmethod
-    def supports(strategy: type, params: Mapping[str, Any] | None = None) -> bool:
+    def supports(strategy: Any, params: Mapping[str, Any] | None = None) -> bool:
         """Whether the strategy only wraps an allocator, and so skips backtrader's loop."""
         return wrapped_allocator(as_strategy(strategy)) is not None
 
     @staticmethod
-    def by_table(strategy: type) -> bool:
+    def by_table(strategy: Any) -> bool:
         """Whether it works out many days' weights at once from the scores, which is fastest."""
         return issubclass(wrapped_allocator(as_strategy(strategy)) or object, TableAllocator)
 
     def equity(
-        self, strategy: type, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
+        self, strategy: Any, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
     ) -> Floats:
         """The equity on each bar from the first decision day.
 
@@ -52,7 +52,7 @@ class Replay:
         return self._unrecorded(strategy, params, signals, memo).curve
 
     def backtest(
-        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
+        self, strategy: Any, params: Mapping[str, Any], signals: Signals | None
     ) -> BacktestData:
         """The whole record, with orders and holdings. Each day's weights are asked for alone."""
         strategy, context = as_strategy(strategy), self.context
@@ -64,14 +64,14 @@ class Replay:
 
     @staticmethod
     def on(
-        ledger: Ledger, strategy: type, params: Mapping[str, Any], signals: Signals | None
+        ledger: Ledger, strategy: Any, params: Mapping[str, Any], signals: Signals | None
     ) -> BacktestData:
         """Trade a strategy that only wraps an allocator in this ledger, which may have holdings."""
         rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals)
         return simulate(ledger, rebalancer.schedules()).outcome(rebalancer.notes())
 
     def rebalancer(
-        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
+        self, strategy: Any, params: Mapping[str, Any], signals: Signals | None
     ) -> Rebalancer:
         """What knows a signal strategy's decision days. They may wait for its indicators."""
         if not self.supports(strategy):
@@ -81,7 +81,7 @@ class Replay:
         )
 
     def schedule(
-        self, strategy: type, params: Mapping[str, Any], signals: Signals | None
+        self, strategy: Any, params: Mapping[str, Any], signals: Signals | None
     ) -> Schedule:
         """Its rebalances, for another account to follow."""
         if not self.supports(strategy):
@@ -104,7 +104,7 @@ class Replay:
         return replace(simulate(Ledger(self.context), splice(schedules)).outcome(), schedule=None)
 
     def _unrecorded(
-        self, strategy: type, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
+        self, strategy: Any, params: Mapping[str, Any], signals: Signals | None, memo: Any = None
     ) -> Ledger:
         strategy, ledger = as_strategy(strategy), Ledger(self.context, record=False)
         rebalancer = rebalancer_for(strategy, check_params(strategy, params), ledger, signals, memo)

@@ -13,7 +13,7 @@ from plugfolio.arrays import Floats
 from plugfolio.cache import Cache
 from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.measures import Measures
-from plugfolio.evaluation.metrics import five_metrics, returns_of
+from plugfolio.evaluation.metrics import Rate, five_metrics, returns_of
 from plugfolio.walkforward.signals import Signals
 
 # A model that scores less of its universe than this is compared with draws as silent as it is.
@@ -104,7 +104,7 @@ class RandomPortfolios:
 
 
 def rank_among(
-    drawn: Floats, gross: Floats, net: Floats, periods_per_year: float, risk_free: float
+    drawn: Floats, gross: Floats, net: Floats, periods_per_year: float, risk_free: Rate
 ) -> Measures:
     """The share of `drawn` whose Sharpe ratio the model beats, a tie counting half.
 

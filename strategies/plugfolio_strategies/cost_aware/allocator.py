@@ -48,8 +48,13 @@ class NetReturn(Mandate, plugfolio.Allocator):
         centre = weights if self.market_neutral else baseline_weights(day, self._baseline)
         columns = np.flatnonzero(day.signals.eligible[-1] | (centre != 0) | (day.weights != 0))
         costs, problem = day.costs, self._problem(day, columns, centre[columns])
-        sizes = (part[columns] for part in (costs.lot, costs.min_order, costs.min_fee))
-        lots = Lots(*sizes, costs.flat_fee, costs.commission)
+        lots = Lots(
+            costs.lot[columns],
+            costs.min_order[columns],
+            costs.min_fee[columns],
+            costs.flat_fee,
+            costs.commission,
+        )
         weights[columns], conflict = self.best_weights(problem, lots, day.tradable[columns])
         if conflict:
             self._conflicts[day.date] = conflict
@@ -107,7 +112,7 @@ class NetReturn(Mandate, plugfolio.Allocator):
             cost=(buy + sell).mean(),
             shortest=day.bars_held,
         )
-        self._had_a_view |= gain.any()
+        self._had_a_view |= bool(gain.any())
 
         # What has left the index may be kept. What a universe filter leaves out has to go.
         eligible = day.signals.eligible[-1, columns]

@@ -16,15 +16,15 @@ _LONGEST_HALT = 1000
 
 def baseline_weights(day: plugfolio.DecisionDay, baseline: Baseline) -> Floats:
     """They sum to 1, unless there is nothing to hold."""
-    sizes = None
+    sizes: Floats | None = None
     if baseline == "buy-and-hold":
         sizes = day.remember(("bought", day.first_row), partial(_bought, day)) * day.prices()
     elif baseline == "benchmark":
         sizes = _index_sizes(day)
-    sizes = np.where(day.listed, 0 if sizes is None else np.nan_to_num(sizes), 0)
-    if not sizes.any():
-        sizes = day.listed * day.column("member")
-    return sizes / (sizes.sum() or 1)
+    held = np.where(day.listed, 0 if sizes is None else np.nan_to_num(sizes), 0)
+    if not held.any():
+        held = day.listed * day.column("member")
+    return held / (held.sum() or 1)
 
 
 def index_basis(day: plugfolio.DecisionDay) -> str:
@@ -49,7 +49,7 @@ def _index_sizes(day: plugfolio.DecisionDay) -> Floats | None:
     if (shares := _floating_shares(day, day.row)) is None:
         return None
     members, prices = day.listed & day.column("member"), day.prices()
-    for column in np.flatnonzero(members & ~day.tradable):
+    for column in np.flatnonzero(members & ~day.tradable).tolist():
         # The price stands still through one halt, and so names it.
         halt = "floating", column, prices[column]
         shares[column] = day.remember(halt, partial(_last_known, day, column))
@@ -71,6 +71,6 @@ def _floating_shares(day: plugfolio.DecisionDay, row: int) -> Floats | None:
 
 def _last_known(day: plugfolio.DecisionDay, column: int) -> float:
     for row in range(day.row - 1, max(day.row - _LONGEST_HALT, -1), -1):
-        if day.column("traded", row)[column]:
-            return _floating_shares(day, row)[column]
+        if day.column("traded", row)[column] and (shares := _floating_shares(day, row)) is not None:
+            return shares[column]
     return np.nan

@@ -77,7 +77,9 @@ class SignalStrategy(bt.Strategy):
         """A stand-in for `weights`, on arrays of shape (days, symbols). No score is NaN."""
         if self.allocator_class is Allocator:
             raise InputError(f"{type(self).__name__} must define weights(self, scores).")
-        answer = self._allocator.allocate(replace(self._day, scores=scores[0], slots=int(slots[0])))
+        answer: Any = self._allocator.allocate(
+            replace(self._day, scores=scores[0], slots=int(slots[0]))
+        )
         if not isinstance(answer, np.ndarray):
             answer = pd.Series(answer).reindex(self._day.symbols, fill_value=0).to_numpy(float)
         return answer[None]
@@ -163,8 +165,7 @@ def _parts(strategy: Any, params: Mapping[str, Any]) -> tuple[Allocator, Rebalan
     return allocator, RebalanceSettings.model_construct(**{key: params[key] for key in _SHARED})
 
 
-@cache
-def keywords_of(allocator: type[Allocator]) -> dict[str, Any]:
+def keywords_of(allocator: Any) -> dict[str, Any]:
     """The constructor's keywords, with their defaults."""
     arguments = inspect.signature(allocator).parameters
     return {key: None if it.default is it.empty else it.default for key, it in arguments.items()}

@@ -1,4 +1,4 @@
-"""The account's arithmetic: every trading rule, written once for the broker and the replay.
+"""What becomes of one order: every trading rule, written once for the broker and the replay.
 
 Shares and prices are raw.
 """
@@ -8,7 +8,6 @@ from math import floor, inf
 from typing import Any
 
 from numba.extending import register_jitable
-from numpy import fmax, fmin
 
 from plugfolio.engine.core.compiled import inner, kernel
 from plugfolio.engine.core.state import AccountState, BarArrays, Record
@@ -96,7 +95,7 @@ def _at_most(holding: Record, shares: float, held: float) -> float:
 
 
 @inner
-def _closable(holding: Record, side: float) -> float:
+def closable(holding: Record, side: float) -> float:
     return max(-side * holding.shares, 0.0)
 
 
@@ -104,7 +103,7 @@ def _closable(holding: Record, side: float) -> float:
 def orderable(holding: Record, shares: float) -> float:
     """The signed order that the exchange would accept in place of `shares`."""
     side = 1.0 if shares > 0 else -1.0
-    size, held = abs(shares), _closable(holding, side)
+    size, held = abs(shares), closable(holding, side)
     # An order within a share of the whole holding closes it. One unit of a strategy's adjusted
     # size is `factor` raw shares, so it may overshoot by that many.
     margin = 1.0 if holding.lot else _LOT_ERROR * held
@@ -148,7 +147,7 @@ def _slipped(account: Record, holding: Record, price: float, size: float) -> flo
 def _allowed(holding: Record, shares: float) -> tuple[float, int]:
     """The size that the exchange's rules leave of signed `shares`, and why it is less."""
     selling = shares < 0
-    held = _closable(holding, -1.0 if selling else 1.0)
+    held = closable(holding, -1.0 if selling else 1.0)
     size, reason = abs(orderable(holding, shares)), Reason.NONE.value
     margin = max(1.0, holding.factor) if size == held else size * _FACTOR_ERROR
     if size == 0 or abs(shares) - size >= margin:
@@ -183,7 +182,7 @@ def _trade(
         return 0.0, price, 0.0, Reason.LIMIT_UP.value if side > 0 else Reason.LIMIT_DOWN.value
     if to_limit - holding.tick < room:
         room = max(to_limit - holding.tick, 0.0)
-    held = _closable(holding, side)
+    held = closable(holding, side)
     size, reason = _allowed(holding, shares)
 
     paid = price + side * min(_slipped(account, holding, price, size), room)
@@ -234,18 +233,18 @@ def watch(state: AccountState, symbol: int, factor: float) -> None:
 
 
 @inner
-def _mark(bars: BarArrays, holding: Record, row: int, symbol: int) -> None:
+def mark(bars: BarArrays, holding: Record, row: int, symbol: int) -> None:
     """Copy the price at which a holding opens this bar."""
     holding.closed, now = bars.closed[row, symbol], cell(bars, row, symbol)
     holding.open = bars.close[now] if holding.closed else bars.open[now]
 
 
 @inner
-def _quote(bars: BarArrays, state: AccountState, row: int, symbol: int) -> None:
+def quote(bars: BarArrays, state: AccountState, row: int, symbol: int) -> None:
     """Copy all that an order in this symbol meets on this bar."""
     holding = state.holdings[symbol]
     now, before = cell(bars, row, symbol), cell(bars, row - 1, symbol)
-    _mark(bars, holding, row, symbol)
+    mark(bars, holding, row, symbol)
     if bars.upper.size:
         holding.upper, holding.lower = bars.upper[now], bars.lower[now]
     if bars.usual_volume.size:
@@ -263,7 +262,7 @@ def expect(state: AccountState, symbol: int, shares: float) -> None:
     Sales go first, so a new short would otherwise be measured on top of the one it replaces.
     """
     holding, side = state.holdings[symbol], 1.0 if shares > 0 else -1.0
-    size = min(abs(shares), _closable(holding, side) - holding.locked, holding.volume_cap)
+    size = min(abs(shares), closable(holding, side) - holding.locked, holding.volume_cap)
     blocked = holding.closed or _to_limit(holding, side, holding.open) == 0
     if size > 0 and not (blocked or holding.closing):
         holding.closing = size * holding.open
@@ -282,12 +281,12 @@ def fill(
 ) -> None:
     """Trade one of a strategy's own orders."""
     watch(state, symbol, bars.factor[cell(bars, row, symbol)])
-    _quote(bars, state, row, symbol)
+    quote(bars, state, row, symbol)
     _attempt(state, row, symbol, shares, price, room, inf)
 
 
 @inner
-def _log(
+def log_fill(
     state: AccountState, row: int, symbol: int, shares: float, price: float, reason: int
 ) -> Record:
     account = state.account[0]
@@ -313,7 +312,7 @@ def _attempt(
     filled, paid, fee, reason = _trade(
         state.account[0], state.holdings[symbol], shares, price, room, budget
     )
-    entry = _log(state, row, symbol, filled, paid, reason)
+    entry = log_fill(state, row, symbol, filled, paid, reason)
     entry.fee, entry.wanted = fee, shares
     if filled:
         entry.slippage = abs(filled * (paid - price))
@@ -321,7 +320,7 @@ def _attempt(
 
 
 @inner
-def _work(
+def work_order(
     state: AccountState, row: int, symbol: int, price: float, room: float, budget: float
 ) -> None:
     """Try a symbol's standing order, and keep what may fill on a later bar."""
@@ -336,182 +335,8 @@ def _work(
 
 
 @inner
-def _exit_price(account: Record, holding: Record, low: float, high: float) -> float:
-    """Order a holding closed if this range reaches its stop, or else its take-profit."""
-    if holding.shares == 0 or holding.exit or holding.closed:
-        return 0.0
-    side = 1.0 if holding.shares > 0 else -1.0
-    worst, best = (low, high) if side > 0 else (high, low)
-    level = holding.cost * (1 - side * account.stop_loss)
-    if side * (worst - level) <= 0:
-        holding.exit = Reason.STOP_LOSS.value
-    else:
-        level = holding.cost * (1 + side * account.take_profit)
-        if not side * (best - level) >= 0:
-            return 0.0
-        holding.exit = Reason.TAKE_PROFIT.value
-    holding.order = -holding.shares
-    return level
-
-
-@inner
-def _has_exits(account: Record) -> bool:
-    return min(account.stop_loss, account.take_profit) < inf
-
-
-@inner
-def _outlay(account: Record, holding: Record) -> float:
+def outlay_of(account: Record, holding: Record) -> float:
     """What a standing purchase would cost in full."""
     price = holding.open + _slipped(account, holding, holding.open, holding.order)
     commission, tax = _costs(account, holding, 1.0, price)
     return holding.order * price + _fee(account, holding, holding.order, commission, tax)
-
-
-@inner
-def _reopen(state: AccountState, row: int, symbol: int, closed: int) -> None:
-    """Undo the settlement of a long halt, so that the holding takes the price that it has now.
-
-    If the cash has been spent meanwhile, the holding is sold to pay it back.
-    """
-    account, holding = state.account[0], state.holdings[symbol]
-    shares, advance = holding.suspended, holding.advance
-    holding.suspended = holding.advance = 0.0
-    if closed == Reason.DELISTED:
-        return
-    holding.shares += shares
-    account.cash -= advance
-    _log(state, row, symbol, shares, advance / shares, Reason.REOPENED.value)
-    if account.cash < 0:
-        holding.order = -holding.shares
-
-
-@kernel
-def open_bar(bars: BarArrays, state: AccountState, row: int, more_orders: bool) -> None:
-    """Charge for borrowing, follow splits and dividends, and work the standing orders.
-
-    `more_orders` says that `fill` may be called on this bar. The first decision day has no open.
-    """
-    account = state.account[0]
-    if row == account.start:
-        return
-    watched = state.watched[: account.watching]
-    days = bars.day[row] - bars.day[row - 1]
-    account.cash -= account.borrowed * account.borrow_rate * days / 365
-    if not account.recording:
-        account.logged = 0
-    busy = may_trade = more_orders or _has_exits(account)
-    for symbol in watched:
-        holding, factor = state.holdings[symbol], bars.factor[cell(bars, row, symbol)]
-        if factor != holding.factor:
-            ratio = factor / holding.factor
-            holding.shares *= ratio
-            holding.locked *= ratio
-            holding.suspended *= ratio
-            holding.cost /= ratio
-            holding.factor = factor
-            holding.order = orderable(holding, holding.order * ratio)
-        if holding.suspended and bars.closed[row, symbol] != Reason.NO_PRICE:
-            _reopen(state, row, symbol, bars.closed[row, symbol])
-        holding.traded = holding.closing = 0.0
-        if days:
-            holding.locked = 0.0
-        busy |= holding.order != 0
-    if not busy:
-        return
-
-    account.equity, account.gross = account.cash, 0.0
-    for symbol in watched:
-        holding = state.holdings[symbol]
-        if may_trade or holding.order:
-            _quote(bars, state, row, symbol)
-        else:
-            _mark(bars, holding, row, symbol)
-        account.equity += holding.shares * holding.open
-        account.gross += abs(holding.shares) * holding.open
-        if _has_exits(account):
-            _exit_price(account, holding, holding.open, holding.open)
-        if holding.order:
-            expect(state, symbol, holding.order)
-
-    outlay = 0.0
-    for symbol in watched:
-        holding = state.holdings[symbol]
-        if holding.order < 0:
-            _work(state, row, symbol, holding.open, inf, inf)
-        elif holding.lot == 0 and holding.order > 0:
-            outlay += _outlay(account, holding)
-    # With fractions, scarce cash is shared out. With lots, the best scores are bought first.
-    share = account.cash / outlay if outlay else inf
-    for symbol in watched:
-        holding = state.holdings[symbol]
-        if holding.order > 0:
-            budget = share * _outlay(account, holding) if share < 1 and holding.lot == 0 else inf
-            _work(state, row, symbol, holding.open, inf, budget)
-
-
-@inner
-def _settle(state: AccountState, row: int, symbol: int, price: float, reason: int) -> None:
-    holding = state.holdings[symbol]
-    shares = holding.shares
-    state.account[0].cash += shares * price
-    holding.shares = holding.order = holding.locked = 0.0
-    holding.exit = Reason.NONE.value
-    if reason == Reason.RUIN:
-        holding.suspended = 0.0
-    if shares:
-        _log(state, row, symbol, -shares, price, reason)
-        if reason == Reason.NO_PRICE:
-            holding.suspended, holding.advance = shares, shares * price
-
-
-@kernel
-def close_bar(bars: BarArrays, state: AccountState, row: int) -> float:
-    """Take the exits reached during the bar, settle what has ended, and return the equity."""
-    account = state.account[0]
-    value = borrowed = 0.0
-    kept = 0
-    for symbol in state.watched[: account.watching]:
-        holding = state.holdings[symbol]
-        close, closed = bars.close[cell(bars, row, symbol)], bars.closed[row, symbol]
-        if _has_exits(account):
-            # A file's range may be missing, or may leave out its own close.
-            low = fmin(bars.low[cell(bars, row, symbol)], close)
-            high = fmax(bars.high[cell(bars, row, symbol)], close)
-            level = _exit_price(account, holding, low, high)
-            if level:
-                room = inf if holding.exit == Reason.STOP_LOSS else 0.0
-                _work(state, row, symbol, level, room, inf)
-        if closed and closed in SETTLED:
-            recovery = 1.0 if closed == Reason.PAID_OUT else account.recovery
-            _settle(state, row, symbol, close * recovery, closed)
-        value += holding.shares * close
-        borrowed += _closable(holding, 1.0) * close
-        holding.watched = holding.shares != 0 or holding.order != 0 or holding.suspended != 0
-        if holding.watched:
-            state.watched[kept] = symbol
-            kept += 1
-        else:
-            holding.traded = holding.closing = 0.0
-    account.watching, account.borrowed = kept, borrowed
-    account.equity = account.cash + value
-    if account.equity <= 0:
-        account.borrowed = 0.0
-        for symbol in state.watched[:kept]:
-            _settle(state, row, symbol, bars.close[cell(bars, row, symbol)], Reason.RUIN.value)
-    _record_close(state, row)
-    return account.equity
-
-
-@inner
-def _record_close(state: AccountState, row: int) -> None:
-    account = state.account[0]
-    account.row = row
-    state.equity[row], state.cash[row] = account.equity, account.cash
-    if not account.recording:
-        return
-    for symbol in state.watched[: account.watching]:
-        shares = state.holdings[symbol].shares
-        if shares != 0:
-            position = state.positions[account.listed]
-            position.row, position.symbol, position.shares = row, symbol, shares
-            account.listed += 1

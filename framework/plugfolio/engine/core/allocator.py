@@ -3,11 +3,10 @@
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple, TypeVar, final
+from typing import Any, ClassVar, NamedTuple, TypeAlias, TypeVar, final
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
@@ -19,7 +18,7 @@ from plugfolio.engine.core.schedule import NO_LIMIT
 from plugfolio.errors import LookAheadError
 from plugfolio.walkforward.signals import Signals
 
-Weights = Floats | Mapping[str, float] | pd.Series
+Weights: TypeAlias = Floats | Mapping[str, float] | pd.Series
 _Value = TypeVar("_Value")
 
 
@@ -116,7 +115,7 @@ class DecisionDay:
         cells = self._past(self.row if row is None else row), np.arange(len(self.symbols))
         return context.at("close", *cells) * context.at("factor", *cells)
 
-    def column(self, name: str, row: int | None = None) -> NDArray[Any] | None:
+    def column(self, name: str, row: int | None = None) -> Any:
         """A stored column of the market, today or on an earlier row; None if there is none."""
         row = self._past(self.row if row is None else row)
         known = name in self._market.stored

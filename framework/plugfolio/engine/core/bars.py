@@ -78,14 +78,22 @@ def closes(market: Market) -> tuple[Floats, Floats]:
     return carry_forward(np.where(traded, close, np.nan)), carry_forward(factor, traded)
 
 
+def opens(market: Market) -> Floats:
+    return _or_close(market, market.array("raw_open"))
+
+
 def ranges(market: Market) -> list[Floats]:
-    """Open, high and low. A bar without an open fills at its close, after its range."""
+    """High and low."""
     opening, close = market.array("raw_open"), market.array("raw_close")
     high = market.array("raw_high") if market.has("high") else np.fmax(opening, close)
     low = market.array("raw_low") if market.has("low") else np.fmin(opening, close)
-    missing = np.isnan(opening) & market.traded
-    prices = [opening, high, low]
-    return [np.where(missing, close, price) for price in prices] if missing.any() else prices
+    return [_or_close(market, high), _or_close(market, low)]
+
+
+def _or_close(market: Market, prices: Floats) -> Floats:
+    """A bar without an open fills at its close, after its range."""
+    missing = np.isnan(market.array("raw_open")) & market.traded
+    return np.where(missing, market.array("raw_close"), prices) if missing.any() else prices
 
 
 def usual_volume(market: Market) -> Floats:

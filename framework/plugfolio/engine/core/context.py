@@ -115,6 +115,14 @@ class TradingContext:
         """The bars' prices or volumes of this name, at these rows and symbols."""
         return getattr(self.bars, name)[self.layout.cells(rows, symbols)]
 
+    def ranges(self) -> dict[str, Any]:
+        """The bars' high and low. An order that fills at the close meets no other price."""
+        if self._fills_at_open:
+            high, low = self._arrays("ranges", None, lambda part, _: prepare.ranges(part))
+        else:
+            high = low = self._price_arrays()[0]
+        return {"high": high, "low": low}
+
     def by_symbol(self, name: str) -> NDArray[Any]:
         """Each symbol's lot, min_order, min_fee, tick, shorts or t_plus_one."""
         return self._holdings[name]
@@ -147,7 +155,8 @@ class TradingContext:
     def _impossible_opens(self) -> list[str]:
         if not self.bars.upper.size:
             return []
-        market, found = self.market, []
+        market = self.market
+        found: list[tuple[int, int]] = []
         for block in row_blocks(market.shape):
             first = max(block.start, self.start + 1)
             rows, symbols = np.nonzero(market.traded[first : block.stop])
@@ -174,12 +183,13 @@ class TradingContext:
 
     def _bars(self) -> BarArrays:
         market, account = self.market, self.account
-        names = ["close", "factor"]
-        names += ["open", "high", "low"] if self._fills_at_open else []
-        names += ["usual_volume"] if self._capped else []
-        given = dict(zip(names, self._arrays("prices", names, self._prices), strict=True))
-        arrays = dict.fromkeys(("open", "high", "low"), given["close"])
-        arrays |= dict.fromkeys(("upper", "lower", "usual_volume", "impact"), _NO_RULE) | given
+        close, factor, *others = self._price_arrays()
+        arrays = dict.fromkeys(("high", "low", "upper", "lower", "impact"), _NO_RULE)
+        arrays |= {"close": close, "factor": factor}
+        arrays["open"] = others[0] if self._fills_at_open else close
+        arrays["usual_volume"] = others[-1] if self._capped else _NO_RULE
+        if not self.layout.packed:
+            arrays |= self.ranges()
         if account.impact:
             (arrays["impact"],) = self._arrays(
                 "impact", None, lambda part, _: [prepare.impact_scale(part)]
@@ -204,13 +214,18 @@ class TradingContext:
     def _capped(self) -> bool:
         return bool(self.account.volume_cap) and self.market.has("volume")
 
-    def _prices(self, part: Market, _: Ints) -> list[Floats]:
-        arrays = [*prepare.closes(part)]
-        if self._fills_at_open:
-            arrays += prepare.ranges(part)
-        if self._capped:
-            arrays.append(prepare.usual_volume(part))
-        return arrays
+    def _price_arrays(self) -> list[Floats]:
+        """The close and the factor; then the open and the usual volume, each if it is used."""
+
+        def prices(part: Market, _: Ints) -> list[Floats]:
+            arrays = [*prepare.closes(part)]
+            if self._fills_at_open:
+                arrays.append(prepare.opens(part))
+            if self._capped:
+                arrays.append(prepare.usual_volume(part))
+            return arrays
+
+        return self._arrays("prices", (self._fills_at_open, self._capped), prices)
 
     def _limits(self) -> dict[str, Floats]:
         boards = self.boards if self.daily_or_finer else [Rules()] * len(self.boards)
@@ -228,7 +243,7 @@ class TradingContext:
 
     def _last_closes(self, part: Market, _: Ints) -> list[Floats]:
         close, factor = prepare.closes(part)
-        opening = np.array(prepare.ranges(part)[0] if self._fills_at_open else close)
+        opening = np.array(prepare.opens(part) if self._fills_at_open else close)
         np.copyto(opening[1:], close[:-1] * factor[:-1] / factor[1:], where=part.traded[:-1])
         return [opening]
 

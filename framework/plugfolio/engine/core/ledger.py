@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from plugfolio.arrays import Floats, Ints
 from plugfolio.engine.core import accounting
 from plugfolio.engine.core.accounting import EXITS, SETTLED, Reason
-from plugfolio.engine.core.bar_loop import trade_bars
+from plugfolio.engine.core.bar_loop import close_bar, open_bar, trade_bars
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, joined
@@ -102,6 +102,8 @@ class Ledger:
 
     def follow(self, schedule: Schedule, until: int = 0) -> None:
         """Trade up to the close of the schedule's last rebalance, or of row `until` if later."""
+        if schedule.terms.has_exits and not self.bars.high.size:
+            self.bars = self.bars._replace(**self.context.ranges())
         while not trade_bars(self.bars, self.state, schedule, until):
             self._take_record()
         if len(schedule.rows):
@@ -109,7 +111,7 @@ class Ledger:
 
     def open(self, row: int, more_orders: bool = False) -> list[Fill]:
         logged = self._make_room()
-        accounting.open_bar(self.bars, self.state, row, more_orders)
+        open_bar(self.bars, self.state, row, more_orders)
         return self._since(logged)
 
     def expect(self, orders: Iterable[tuple[int, float]]) -> None:
@@ -128,7 +130,7 @@ class Ledger:
 
     def close(self, row: int) -> list[Fill]:
         logged = self._make_room()
-        accounting.close_bar(self.bars, self.state, row)
+        close_bar(self.bars, self.state, row)
         return self._since(logged)
 
     def outcome(

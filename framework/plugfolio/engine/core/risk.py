@@ -22,7 +22,7 @@ class RiskModel(Protocol):
 def _built(choice: Any, info: ValidationInfo) -> RiskModel | None:
     if choice is None:
         return None
-    registry = (info.context or {}).get("registry")
+    registry: Any = (info.context or {}).get("registry")
     if registry is None and isinstance(choice, str | dict):
         registry = Registry()
     name, model, settings = locate("risk model", choice, registry)

@@ -26,6 +26,10 @@ class Terms(NamedTuple):
     # The weights already allow for lots and halts, so the difference is traded as it is.
     sized: bool = False
 
+    @property
+    def has_exits(self) -> bool:
+        return min(self.stop_loss, self.take_profit) < inf
+
 
 class Schedule(NamedTuple):
     """Rebalance number n is decided at the close of `rows[n]`. Make one with `Schedule.of`."""

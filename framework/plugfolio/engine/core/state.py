@@ -53,6 +53,7 @@ class BarArrays(NamedTuple):
     """The market as a broker meets it: raw prices, of shape (dates, symbols) unless noted."""
 
     open: Floats
+    # When packed, these two are empty until a schedule has exits.
     high: Floats
     low: Floats
     # These two keep their last traded value through a halt.
