@@ -59,7 +59,7 @@ class _Dates:
         cells[kept] = np.flatnonzero(mask)
         return cls(rows, cells, kept)
 
-    def take(self, values: Floats) -> Floats:
+    def take(self, values: Floats | Ints) -> Floats:
         taken = values[self.rows].ravel().take(self.cells.view(np.intp)).astype(float, copy=False)
         taken[~self.eligible] = np.nan
         return taken
@@ -79,7 +79,7 @@ class Labels:
         sector_count: int = 0,
     ) -> None:
         self.shape, self.horizons, self.sector_count = eligible.shape, list(labels), sector_count
-        self._eligible_cells = max(1, np.count_nonzero(eligible))
+        self._eligible_cells = max(1, int(np.count_nonzero(eligible)))
         dates, symbols = self.shape
 
         def prepared(rows: slice) -> tuple[_Dates, Ints, list[tuple[Floats, Ints]]]:
@@ -105,7 +105,7 @@ class Labels:
         for part, groups, labels in self._parts:
             x = part.take(factor)
             x_levels = levels(x)
-            known += np.count_nonzero(x_levels < x.shape[1])
+            known += int(np.count_nonzero(x_levels < x.shape[1]))
             for (horizon, into), (y, y_levels) in zip(tallies.items(), labels, strict=True):
                 _tally(x, x_levels, y, y_levels, groups, part.cells, first, horizon, *into)
             first += len(x)
@@ -169,7 +169,9 @@ def _tally(
     dates, width = xs.shape
     today = quantiles[first:].ravel()
     earlier, back = quantiles.ravel(), (first - horizon) * quantiles.shape[1]
-    paired, sums = np.empty(width, np.bool_), np.empty((len(within), 6))
+    paired = np.empty(width, np.bool_)
+    # For each sector: the count, the sums of the two ranks, of their squares, and of their product.
+    sums = np.empty((len(within), 6), np.int64)
     below_x, below_y = np.empty(width + 2, np.int32), np.empty(width + 2, np.int32)
     up_to_x, up_to_y = below_x[1:], below_y[1:]
     for date in range(dates):
@@ -187,7 +189,7 @@ def _tally(
             continue
         for group in range(len(sums)):
             for k in range(6):
-                sums[group, k] = 0.0
+                sums[group, k] = 0
         total, cell, sector = totals[first + date], cells[date], groups[date]
         sum_x = sum_y = sum_xx = sum_yy = sum_xy = 0.0
         for i in range(width):
@@ -198,23 +200,27 @@ def _tally(
             sum_xx, sum_yy, sum_xy = sum_xx + dx * dx, sum_yy + dy * dy, sum_xy + dx * dy
             below, up_to = below_x[level_x[i]], up_to_x[level_x[i]]
             rank_x, rank_y = below + up_to - n, below_y[level_y[i]] + up_to_y[level_y[i]] - n
-            terms = (1, rank_x, rank_y, rank_x * rank_x, rank_y * rank_y, rank_x * rank_y)
-            for k in range(6):
-                sums[sector[i], k] += terms[k]
+            own = sector[i]
+            sums[own, 0] += 1
+            sums[own, 1] += rank_x
+            sums[own, 2] += rank_y
+            sums[own, 3] += rank_x * rank_x
+            sums[own, 4] += rank_y * rank_y
+            sums[own, 5] += rank_x * rank_y
             # As pandas' qcut, but where ties would make it fail the highest value is on top.
-            quantile = 0
+            quantile = np.uintp(0)
             for edge in range(1, QUANTILES):
-                quantile += (below * QUANTILES > edge * (n - 1)) | (up_to == n)
-            today[cell[i]] = quantile + 1
+                quantile += np.uintp((below * QUANTILES > edge * (n - 1)) | (up_to == n))
+            today[cell[i]] = number = np.int8(quantile) + 1
             total[quantile, 0] += y[i]
             total[quantile, 1] += 1
             if first + date >= horizon:
-                total[quantile, 2] += earlier[back + np.intp(cell[i])] == quantile + 1
+                total[quantile, 2] += earlier[np.uintp(back + np.intp(cell[i]))] == number
         spread = (sum_xx - sum_x * sum_x / n) * (sum_yy - sum_y * sum_y / n)
         correlations[first + date, 0] = (sum_xy - sum_x * sum_y / n) / math.sqrt(spread)
         sum_xx = sum_yy = sum_xy = 0.0
         for group in range(len(sums)):
-            count, of_x, of_y = max(sums[group, 0], 1.0), sums[group, 1], sums[group, 2]
+            count, of_x, of_y = max(sums[group, 0], 1), float(sums[group, 1]), float(sums[group, 2])
             sum_xx, sum_yy = sum_xx + sums[group, 3], sum_yy + sums[group, 4]
             sum_xy += sums[group, 5]
             within[group, 0] += (sums[group, 3] - of_x * of_x / count) / n / n

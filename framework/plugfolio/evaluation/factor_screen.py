@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from plugfolio.arrays import Floats, Ints
 from plugfolio.evaluation.factor_measures import Labels
@@ -39,12 +40,14 @@ class Strength(NamedTuple):
 def correlations(samples: Sequence[Floats]) -> Floats:
     """Between each two factors' `sample`, over the cells that both have."""
     products, squares = np.zeros((2, len(samples), len(samples)))
-    for first in range(0, len(samples[0]), _CELLS_AT_ONCE):
-        ranks = np.array([sample[first : first + _CELLS_AT_ONCE] for sample in samples])
-        known = np.isfinite(ranks)
-        ranks[~known] = 0
-        products += ranks @ ranks.T
-        squares += np.square(ranks) @ known.T.astype(ranks.dtype)
+    # The products are small, and more threads would spend longer waiting than working.
+    with threadpool_limits(1, "blas"):
+        for first in range(0, len(samples[0]), _CELLS_AT_ONCE):
+            ranks = np.array([sample[first : first + _CELLS_AT_ONCE] for sample in samples])
+            known = np.isfinite(ranks)
+            ranks[~known] = 0
+            products += ranks @ ranks.T
+            squares += np.square(ranks) @ known.T.astype(ranks.dtype)
     with np.errstate(all="ignore"):
         return np.clip(products / np.sqrt(squares * squares.T), -1, 1)
 

@@ -69,8 +69,8 @@ def analyse_study(
         for name, text in settings.formulas.items():
             if not Formula(text, label=True, registry=registry, name=name).lookahead:
                 choices.append(name)
-        for own in (settings, *settings.models.values()):
-            choices += [choice for choice in own.features or () if choice not in choices]
+        for own in (settings.features, *(model.features for model in settings.models.values())):
+            choices += [choice for choice in own or () if choice not in choices]
         features = build_features(choices, registry, settings.formulas)
     horizons = sorted({*HORIZONS, *settings.horizons}) if horizons is None else horizons
     return _analysed(inputs, features, horizons, neutralise)

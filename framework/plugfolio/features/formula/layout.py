@@ -49,7 +49,8 @@ class Layout:
     @cached_property
     def sections(self) -> list[tuple[Ints, Bools]]:
         """For some dates at a time: the positions of the symbols that trade, and the eligible."""
-        traded, eligible, sections = self._market.traded, self._market.eligible, []
+        traded, eligible = self._market.traded, self._market.eligible
+        sections: list[tuple[Ints, Bools]] = []
         step = max(1, _CELLS_AT_ONCE // max(1, traded.shape[1]))
         for rows in (slice(first, first + step) for first in range(0, len(traded), step)):
             if len(alive := np.flatnonzero(traded[rows].any(axis=0))):
