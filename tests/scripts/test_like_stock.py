@@ -373,4 +373,4 @@ def test_a_small_script_imports_no_numerical_library(tmp_path):
     )
     command = [sys.executable, "-m", "plugfolio", "script", "tiny.py", "--size", "3"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
-    assert done.stdout == "plugfolio.scripts.cerebro '' set() ['tiny.py', '--size', '3']\n"
+    assert done.stdout == "plugfolio.scripts.runner '' set() ['tiny.py', '--size', '3']\n"

@@ -185,7 +185,7 @@ def test_a_second_run_writes_and_prints_nothing(script):
     def stop(self):
         __import__("os").mkdir("once")
     """
-    done, result = script(body, [50, 51, 52])
+    done, result = script(body, [50, 51, 52], more="cerebro.addanalyzer(bt.analyzers.AnnualReturn)")
     assert (done.out.count("bar"), Path("log.txt").read_text()) == (3, "xxx")
     assert not result.failures
 
@@ -235,3 +235,15 @@ def test_the_scripts_errors_arguments_and_status_are_its_own(cli):
     Path("idle.py").write_text("")
     assert "nothing to report" in cli("script", "idle.py", "--out", "d").err
     assert not Path("d").exists()
+
+
+@pytest.mark.parametrize("options", [(), ("--slow",)])
+def test_a_script_may_use_plugfolio_itself(script, options):
+    after = """
+import plugfolio
+(own := plugfolio.Cerebro()).adddata(feed)
+own.run()
+print(len(plugfolio.backtest(plugfolio.simulate(1, 9), Mine).orders))
+"""
+    done, _ = script(BUY_ONCE, [50, 50, 51], *options, after=after)
+    assert done.out == "10100.00\n1\n"

@@ -13,7 +13,7 @@ from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.errors import InputError
 from plugfolio.scripts.lines import dates_of, feed_names, is_daily
-from plugfolio.scripts.recording import BAR_LINES, Recording
+from plugfolio.scripts.recording import BAR_LINES, Recording, bar_lines
 
 # What the exchange would not have done, as the `reason` of an order.
 DROPPED = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "rejected"}
@@ -91,8 +91,9 @@ class ScriptMarket:
         if recording.cerebro._dopreload:
             times = np.array(feed.lines.datetime.array)
             seen = times <= self._times[-1]
-            lines = [np.array(getattr(feed.lines, name).array)[seen] for name in BAR_LINES]
-            table[:, self.rows_at(times[seen])] = lines
+            for values, line in zip(table, bar_lines(feed), strict=True):
+                if line is not None:
+                    values[self.rows_at(times[seen])] = np.array(line.array)[seen]
         elif place in recording.bars:
             steps, *lines = np.array(recording.bars[place]).T
             table[:, self.rows[steps.astype(int)]] = lines

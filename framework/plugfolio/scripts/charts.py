@@ -13,10 +13,10 @@ from plugfolio.errors import InputError, suggest
 from plugfolio.report.blocks import Block, Chart, Prose
 from plugfolio.report.price_chart import PlotLine, price_chart
 from plugfolio.scripts.lines import dates_of, feed_names, is_daily, values_of
+from plugfolio.scripts.recording import BAR_LINES, bar_lines
 
 _MOST_CHARTS = 12
 _MOST_PANELS = 10
-_COLUMNS = "open", "high", "low", "close", "volume"
 
 
 class StrategyCharts:
@@ -29,7 +29,7 @@ class StrategyCharts:
         self, strategy: bt.Strategy, start: Any = None, end: Any = None, volume: bool = True
     ) -> None:
         self._strategy, self._span = strategy, (start, end)
-        self._columns = _COLUMNS if volume else _COLUMNS[:-1]
+        self._columns = BAR_LINES if volume else BAR_LINES[:-1]
         feeds = [feed for feed in strategy.datas if isinstance(feed, bt.AbstractDataBase)]
         self._fills: dict[int, list[Any]] = defaultdict(list)
         for order in (*strategy._orders, *strategy._orderspending):
@@ -60,7 +60,8 @@ class StrategyCharts:
             found = dates_of(numbers, zone)
             return found.normalize() if daily else found
 
-        bars = pd.DataFrame({column: values_of(getattr(feed, column)) for column in self._columns})
+        columns = zip(self._columns, bar_lines(feed), strict=False)
+        bars = pd.DataFrame({name: values_of(line) for name, line in columns if line is not None})
         bars = self._within(bars.set_axis(dates.normalize() if daily else dates))
         bars = bars[bars["close"].notna()]
         first, last = bars.index.min(), bars.index.max()

@@ -100,11 +100,17 @@ class Recording:
     def _keep_new_bars(self, step: int) -> None:
         for place, feed in enumerate(self.cerebro.datas):
             if len(feed):
-                bar = tuple(getattr(feed.lines, name)[0] for name in BAR_LINES)
+                bar = [nan if line is None else line[0] for line in bar_lines(feed)]
                 # A replayed bar keeps its number as it grows.
                 if self._seen.get(place) != (key := (len(feed), feed.lines.datetime[0])):
                     self._seen[place] = key
                     self.bars.setdefault(place, []).append((step, *bar))
+
+
+def bar_lines(feed: Any) -> list[Any]:
+    """The `BAR_LINES`, with None for one that it lacks. Its first line stands in for a close."""
+    spare = {"close": feed.lines[0]}
+    return [getattr(feed.lines, name, spare.get(name)) for name in BAR_LINES]
 
 
 def time_weighted(start: float, values: list[float], deposits: list[float]) -> list[float]:

@@ -16,7 +16,7 @@ import numpy as np
 
 from plugfolio.errors import PlugfolioError
 from plugfolio.scripts.future_reads import ReadWatcher
-from plugfolio.scripts.recording import Recording
+from plugfolio.scripts.recording import Recording, bar_lines
 
 # numba's cache, which a first run of the trading rules writes.
 _COMPILED = {".nbi", ".nbc"}
@@ -35,6 +35,8 @@ class Reruns:
     def cerebro(self) -> Any:
         cerebro = self.first.rewind()
         cerebro.runwriters, cerebro.writers_csv, cerebro._event_stop = [], False, False
+        # It would ask each analyzer for a result, which many have only after `stop`.
+        cerebro.stop_writers = lambda strategies: None
         return cerebro
 
     def declared(self) -> tuple[Any, ...]:
@@ -109,7 +111,7 @@ def _scaled_after(feeds: list[Any], time: float, scale: float) -> Iterator[None]
     with ExitStack() as undo:
         for feed in feeds:
             later = np.array(feed.lines.datetime.array) > time
-            for line in (feed.open, feed.high, feed.low, feed.close, feed.volume):
+            for line in (line for line in bar_lines(feed) if line is not None):
                 undo.callback(setattr, line, "array", line.array)
                 line.array = line.array[:]
                 np.frombuffer(line.array)[later] *= scale

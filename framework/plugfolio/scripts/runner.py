@@ -9,8 +9,26 @@ from typing import Any
 
 import backtrader as bt
 
+from plugfolio.engine.adapter.fast.cerebro import StockCerebro
 from plugfolio.errors import InputError
 from plugfolio.scripts.cerebro import Cerebro
+
+
+class _AnyCerebro(type(Cerebro)):  # type: ignore[misc]
+    """A strategy finds its Cerebro by `isinstance(..., bt.Cerebro)`, which must pass for any."""
+
+    def __instancecheck__(cls, instance: Any) -> bool:
+        if cls in (StandIn, SlowStandIn):
+            return isinstance(instance, StockCerebro)
+        return super().__instancecheck__(instance)
+
+
+class StandIn(Cerebro, metaclass=_AnyCerebro):
+    """What `bt.Cerebro` is while the script runs."""
+
+
+class SlowStandIn(StandIn):
+    params = (("fast", False),)
 
 
 @contextmanager
@@ -23,16 +41,12 @@ def as_main(file: str, arguments: Sequence[str], fast: bool = True) -> Iterator[
     before = sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro
     sys.modules["__main__"], sys.argv = module, [file, *arguments]
     sys.path.insert(0, str(Path(file).resolve().parent))
-    bt.Cerebro = bt.cerebro.Cerebro = Cerebro if fast else SlowCerebro
+    bt.Cerebro = bt.cerebro.Cerebro = StandIn if fast else SlowStandIn
     try:
         yield module
     finally:
         sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro = before
         bt.cerebro.Cerebro = bt.Cerebro
-
-
-class SlowCerebro(Cerebro):
-    params = (("fast", False),)
 
 
 def execute(module: ModuleType) -> Any:

@@ -116,7 +116,8 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
         add("Dropped orders", dropped, found, trade(bars.without_halts(), no_rules)[1])
     traded, growth = trade(bars.market, own_costs)
     barred = orders["reason"].value_counts().reindex([HALTED, LOCKED], fill_value=0)
-    add("The exchange's rules", int(barred.sum()), _rules_met(barred, traded.orders), growth)
+    found = _rules_met(barred, traded.orders, changed=not np.isclose(growth - 1, steps[-1].cr))
+    add("The exchange's rules", int(barred.sum()), found, growth)
     opinion.exchange, growth = trade(bars.market, account)
     paid = opinion.exchange.orders
     found = (
@@ -127,12 +128,19 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
     add("Costs", int((paid["shares"] != 0).sum()), found, growth)
 
 
-def _rules_met(barred: pd.Series, orders: pd.DataFrame) -> str:
+def _rules_met(barred: pd.Series, orders: pd.DataFrame, changed: bool) -> str:
     said = [f"{counted(count, 'fill')} came {where}." for where, count in barred.items() if count]
     if len(counts := orders.loc[orders["reason"] != "", "reason"].value_counts()):
         each = ", ".join(f"{reason} {count:,}" for reason, count in counts.items())
         said.append(f"Orders that the exchange cut or held up: {each}.")
-    return " ".join(said) or "No fill came on a halted or locked bar, and no order was cut."
+    if not said:
+        said = ["No fill came on a halted or locked bar, and no order was cut."]
+        if changed:
+            said.append(
+                "The change comes from when orders fill: sales go first, and a bracket's exits are "
+                "live on the day of entry."
+            )
+    return " ".join(said)
 
 
 def _account(recording: Recording, rules: str) -> Account:

@@ -9,6 +9,7 @@ import numpy as np
 from backtrader.utils.dateintern import TIME_MAX
 
 from plugfolio.engine.adapter.broker import Broker
+from plugfolio.engine.adapter.fast.cerebro import StockCerebro
 from plugfolio.engine.adapter.feed import Calendar, feed_class
 from plugfolio.engine.adapter.indicators import Indicators
 from plugfolio.engine.adapter.lines import put_on_clock
@@ -21,7 +22,7 @@ from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
 
-class MarketCerebro(bt.Cerebro):
+class MarketCerebro(StockCerebro):
     """Runs one strategy. `held` are the positions that the ledger starts with."""
 
     params = (("stdstats", False),)

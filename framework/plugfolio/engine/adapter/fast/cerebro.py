@@ -7,7 +7,6 @@ from multiprocessing import parent_process
 from typing import Any
 
 import backtrader as bt
-from backtrader.cerebro import Cerebro as StockCerebro
 
 from plugfolio.engine.adapter.collector import rare_collections
 from plugfolio.engine.adapter.fast.compute import set_stage
@@ -15,6 +14,8 @@ from plugfolio.engine.adapter.fast.loop import run_fast
 from plugfolio.engine.adapter.fast.preload import preload
 from plugfolio.engine.adapter.mixins import inherits
 
+# Kept before `plugfolio script` puts its own in the place of `bt.Cerebro`.
+StockCerebro: Any = bt.Cerebro
 # What the fast loop does in its own way. A script that overrides one gets backtrader's loop.
 _FEED_STEPS = "advance", "advance_peek", "__len__", "_tick_fill", "_tick_nullify"
 _STRATEGY_STEPS = (
