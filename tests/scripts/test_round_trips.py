@@ -43,7 +43,8 @@ def test_adding_reversing_and_staying_open_by_hand():
 
 def test_a_split_is_no_profit_and_a_settlement_closes_a_trip():
     prices = market([100, 100, 50, 55, NAN, NAN, 1], factor=[1, 1, 2, 2, 2, 2, 2])
-    (trip,) = round_trips(run(prices, orders(10), settle_after=2)).itertuples()
+    trip, reopened = round_trips(run(prices, orders(10), settle_after=2)).itertuples()
+    assert (reopened.profit, reopened.closed) == (20 * (1 - 55), pd.NaT)
     assert (trip.profit, trip.closed) == (100, prices.dates[5])
 
 

@@ -121,8 +121,8 @@ def as_scripted(recording: Recording, bars: ScriptMarket, context: TradingContex
     priced, limits = bars.rows_at(found["priced"].to_numpy(float)), context.bars
     locked = np.zeros(len(found), bool)
     if limits.upper.size:
-        at = priced, columns
-        locked = np.where(shares > 0, price >= limits.upper[at], price <= limits.lower[at])
+        bar = priced, columns
+        locked = np.where(shares > 0, price >= limits.upper[bar], price <= limits.lower[bar])
     faults = [shares == 0, ~market.traded[priced, columns], locked, found["cheated"].to_numpy(bool)]
     reasons = [found["dropped"].to_numpy(object), HALTED, LOCKED, CHEATED]
     symbols = pd.Index(market.symbols)

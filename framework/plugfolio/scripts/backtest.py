@@ -1,7 +1,7 @@
 """`backtest`: any backtrader strategy on a market, traded as the exchange would."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.rebalancer import check_signals
 from plugfolio.engine.trading import buy_and_hold
 from plugfolio.errors import InputError
-from plugfolio.evaluation.metrics import FIVE, summary
+from plugfolio.evaluation.metrics import FIVE, risk_free_rate, summary
 from plugfolio.evaluation.round_trips import round_trips, trip_summary
 from plugfolio.result.formats import counted, moment, percent
 from plugfolio.result.roster import BUY_AND_HOLD
@@ -42,7 +42,7 @@ class Backtest(BacktestData):
         """cr, arr, sharpe, volatility and mdd: the strategy's row, and then buy-and-hold's."""
         start = len(self.market) - len(self.equity)
         held = buy_and_hold(self.market, start, self.account)
-        rate = self.account.risk_free_on(self.equity.index[:-1])
+        rate = risk_free_rate(self.account, self.equity.index)
         curves = {self._name: self.equity, BUY_AND_HOLD: held.equity}
         rows = {name: summary(e, self.periods_per_year, rate) for name, e in curves.items()}
         return pd.DataFrame.from_dict(rows, orient="index").rename_axis("name")
@@ -152,8 +152,8 @@ def backtest(
     traded = run_backtrader(
         ledger, strategy, params or {}, scores, analyzers=analyzers, sizer=sizer
     )
-    notes = (*traded.notes, *_about_orders(traded.orders, terms))
-    return Backtest(**vars(traded) | {"notes": notes}, market=market, account=terms)
+    traded = replace(traded, notes=(*traded.notes, *_about_orders(traded.orders, terms)))
+    return Backtest(**vars(traded), market=market, account=terms)
 
 
 def _as_signals(source: Any, market: Market) -> Signals | None:

@@ -103,7 +103,7 @@ class ExchangeBroker(Broker):
                 self.deposits[row] = deposit
                 self._fundshares += deposit / self._fundval
                 super().next()
-        self._notices.extend(order.as_of(*state) for order, *state in self.changes)
+        self._notices.extend(order.as_of(status, filled) for order, status, filled in self.changes)
         self.changes = []
 
     def get_notification(self) -> Order | None:

@@ -39,8 +39,9 @@ def report_on(log: ScriptLog, script: Path, arguments: list[str], rules: str, ou
             "simulated broker. Leave out --out to run it without a report."
         )
     if log.rivals:
+        best = recording.declared
         recording = Reruns(recording, log.watcher).on_own_broker()
-        recording.declared = log.last.declared
+        recording.declared = best
     # Drawn first, while the feeds are still as the run left them.
     prices = _prices(recording)
     opinion = second_opinion(recording, log.watcher, rules)

@@ -4,7 +4,7 @@ A strategy deals in adjusted prices and in units of those; the ledger deals in r
 """
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from copy import copy
 from heapq import heapify, heappop, heappush
 from math import inf, isfinite
@@ -30,7 +30,7 @@ _SETTERS = {
 _ACCEPTED = Order.Accepted
 
 
-def _refused(feature: str, remedy: str) -> Callable[..., NoReturn]:
+def _refused(feature: str, remedy: str) -> Any:
     def refuse(*_: Any, **__: Any) -> NoReturn:
         raise InputError(f"A strategy cannot call broker.{feature} here. {remedy}")
 

@@ -145,8 +145,8 @@ def _window_sums(values: Floats, period: int) -> Floats | None:
         return None
     # A total may overflow, which leaves the differences exact.
     totals.cumsum(axis=1, out=totals)
-    sums = totals[:, period:] - totals[:, :-period]
-    return (sums[0] + sums[1] * 2.0**-bits) * 2.0**-shift
+    wholes, parts = totals[:, period:] - totals[:, :-period]
+    return (wholes + parts * 2.0**-bits) * 2.0**-shift
 
 
 def _average(node: Any, ready: int) -> Floats | None:

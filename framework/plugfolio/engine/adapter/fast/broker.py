@@ -72,6 +72,11 @@ def _placing(kind: Any) -> Any:
 class LeanBroker:
     """Mixed into a `BackBroker` for the length of the loop, once the feeds are on their cursors."""
 
+    notifs: Any
+    _schemes: dict[Any, Any]
+    # By feed: its position, closes, cursor, commission's settings and commission.
+    _watched: dict[Any, tuple[Any, ...]]
+
     buy, sell = _placing(bt.BuyOrder), _placing(bt.SellOrder)
 
     def begin(self: Any, feeds: list[Any]) -> None:
@@ -79,9 +84,7 @@ class LeanBroker:
         closes = [feed.close.array for feed in feeds]
         self._priced = all(len(close) and isfinite(sum(close)) for close in closes)
         self._apart = all(feed._compensate is None for feed in feeds)
-        self._schemes, self._plain = {}, False
-        # By feed: its position, closes, cursor, commission's settings and commission.
-        self._watched = {}
+        self._schemes, self._plain, self._watched = {}, False, {}
 
     def end(self: Any) -> None:
         for position, *_ in self._watched.values():

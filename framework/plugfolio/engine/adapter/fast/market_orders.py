@@ -17,7 +17,7 @@ from backtrader.utils import AutoOrderedDict
 from plugfolio.engine.adapter.mixins import inherits
 from plugfolio.engine.adapter.orders import MarketTerms, Terms
 
-_new = object.__new__
+_new: Any = object.__new__
 _SUBMITTED, _ACCEPTED = bt.Order.Submitted, bt.Order.Accepted
 _PARTIAL, _COMPLETED = bt.Order.Partial, bt.Order.Completed
 
@@ -54,7 +54,7 @@ def _params_of(order: Any) -> Any:
     return params
 
 
-QUICK = frozenset((BuyOrder, SellOrder))
+QUICK: frozenset[Any] = frozenset((BuyOrder, SellOrder))
 for _kind in QUICK:
     # In the class's body, backtrader's metaclass would take this for a list of parameters.
     _kind.p = _kind.params = property(_params_of)
