@@ -71,7 +71,7 @@ def test_a_table_is_audited_once_it_is_passed_in_as_the_message_says():
     assert finding.startswith("No leak found")
 
 
-def test_probing_leaves_the_scripts_class_and_table_as_they_were():
+def test_probes_and_fitted_models_leave_the_scripts_class_and_table_as_they_were():
     table = ahead(MARKET.frame("close"))
     untouched = table.copy()
 
@@ -80,8 +80,9 @@ def test_probing_leaves_the_scripts_class_and_table_as_they_were():
             return table.reindex(panel.market.dates[start:])
 
     method = Reads.forecast
-    study_of({"forecaster": Reads()}).signals(jobs=1)
+    fitted = study_of({"forecaster": Reads()}).run(jobs=1).fitted["model"]
 
+    assert type(fitted.forecaster).__name__ == "Reads"
     assert Reads.forecast is method
     pd.testing.assert_frame_equal(table, untouched)
 

@@ -8,7 +8,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from plugfolio.arrays import Bools, Floats, sealed
@@ -17,6 +16,7 @@ from plugfolio.features.panel import Panel, Target
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import Output, Outputs
 from plugfolio.walkforward.calls import as_grid, blamed, seed_globals
+from plugfolio.walkforward.copies import pickled
 from plugfolio.walkforward.fitted import FittedChain
 from plugfolio.walkforward.labels import make_target, thinned
 from plugfolio.walkforward.model import Fold, Model
@@ -119,10 +119,7 @@ class Chain:
         by_symbol = {own[0].key[1]: self._opened(own) for own in self.by_column.values()}
         universe = self.universe.instance if self.universe else None
         fitted = replace(self._opened(self.pooled or []), universe=universe, by_symbol=by_symbol)
-        try:
-            return bytes(cloudpickle.dumps(fitted))
-        except Exception:  # A plugin's own state may raise anything.
-            return None
+        return pickled(fitted)
 
     def copy(self, columns: Iterable[int] | None = None) -> Chain:
         """A copy that a probe may use up, with only these columns' own stages."""

@@ -101,5 +101,15 @@ class Unspoilt(Generic[_Thing]):
         return use(self._otherwise())
 
 
+def pickled(thing: Any) -> bytes | None:
+    """For `pickle.loads`: classes by name if all have one, else by value. None if neither works."""
+    with suppress(Exception):
+        return pickle.dumps(thing)
+    with suppress(Exception):
+        Pickler(file := io.BytesIO(), set()).dump(thing)
+        return file.getvalue()
+    return None
+
+
 def _memoised(function: Callable[..., Any], parameters: dict[str, Any]) -> Any:
     return lru_cache(**parameters)(function)
