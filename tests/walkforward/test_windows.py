@@ -12,6 +12,7 @@ MODELS = {
     "trees": {"forecaster": {"use": "boosted-trees", "trees": 5}},
     "per symbol": {"forecaster": "ridge", "features": ["ohlcv"], "per_symbol": True},
     "formula": {"forecaster": "ridge", "features": ["rank(delta(close, 5) / close)", "ohlcv"]},
+    "formulas alone": {"forecaster": "ridge", "features": ["rank(stddev(returns, 20))", "KMID"]},
     "whole history": {"forecaster": "ridge", "features": ["ohlcv"], "reducers": ["svd"]},
 }
 

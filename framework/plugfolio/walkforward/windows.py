@@ -13,6 +13,7 @@ import numpy as np
 
 from plugfolio.arrays import Ints
 from plugfolio.data.market import Market
+from plugfolio.features.formula import FormulaSet
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.plugins.plugin import Plugin
@@ -151,7 +152,13 @@ class FeatureStore:
         if self.findings.probes and not self._audits_always:
             options = replace(options, depth=Depth.NONE)
         if len(self._starts) == 1:
-            return compute_block(market, self._features, options, first)
+            # A formula's values are the same to the bit on a window, so earlier rows are left out.
+            origin = self._first_row(first) if all(map(_is_formula, self._features)) else 0
+            options = replace(options, start=max(options.start - origin, 0))
+            rows = market.window(origin, stop) if origin else market
+            return replace(
+                compute_block(rows, self._features, options, first - origin), first=first
+            )
         origin, first = self._origins[number], max(first, start)
         window = Window(market, origin, stop)
         kept = window.columns.searchsorted(market.alive(start, stop))
@@ -181,6 +188,11 @@ class FoldPanel:
     def __reduce__(self) -> Any:
         # Arrays come out of a pickle writable, and a cut seals them again.
         return partial, (Panel.cut, self(), self.window.stop - self.window.first)
+
+
+def _is_formula(plugin: Plugin) -> bool:
+    """Whether it is made of the host's formulas, and does nothing else."""
+    return plugin.traits.causal and type(plugin.prototype).__call__ is FormulaSet.__call__
 
 
 def _copy(block: FeatureBlock, window: Window, planes: dict[str, Any]) -> None:
