@@ -103,7 +103,14 @@ def test_subclass_can_adjust_a_built_ins_weights():
         def weights(self, scores):
             return super().weights(scores) / 2
 
+    class Reversed(TopK):
+        params = (("k", 1),)
+
+        def weight_table(self, scores, slots):
+            return super().weight_table(-scores, slots) * self.p.k / 2
+
     assert held(Half, [[1, 2, 3]], k=2) == [{"B": 0.25, "C": 0.25}]
+    assert held(Reversed, [[NAN, 2, 3]]) == [{"B": 0.5}]
 
 
 @pytest.mark.parametrize(
