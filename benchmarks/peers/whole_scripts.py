@@ -42,7 +42,7 @@ class Cross(Counting):
         ]
 
     def next(self):
-        for feed, cross in zip(self.datas, self.crosses, strict=True):
+        for feed, cross in zip(self.datas, self.crosses):  # noqa: B905
             if self.getposition(feed).size:
                 if cross[0] < 0:
                     self.close(data=feed)

@@ -124,6 +124,10 @@ def test_a_strategy_that_hears_only_of_orders(seed):
     def set_up(cerebro):
         add_feeds(cerebro, frame(seed, 80), frame(9, 70), frame(8, 80))
         cerebro.broker.setcommission(0.001, leverage=1 + seed % 2)
+        for analyzer in ("TradeAnalyzer", "SharpeRatio", "DrawDown", "PyFolio")[: 2 * seed]:
+            cerebro.addanalyzer(getattr(bt.analyzers, analyzer))
+        if seed == 2:
+            cerebro.addobserver(bt.observers.DrawDown)
         if seed == 3:
             cerebro.datas[2].compensate(cerebro.datas[0])
         cerebro.addstrategy(Deaf, seed=seed, plain=0.9)

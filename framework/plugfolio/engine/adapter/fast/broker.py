@@ -12,8 +12,12 @@ from plugfolio.engine.adapter.fast.market_orders import QUICK
 from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 _new = object.__new__
-_BUY, _PARTIAL, _COMPLETED = bt.Order.Buy, bt.Order.Partial, bt.Order.Completed
-_RESTING = bt.Order.Limit, bt.Order.Stop
+_PARTIAL, _COMPLETED = bt.Order.Partial, bt.Order.Completed
+# By an order's class and type: True if it waits for the price to fall, and False for a rise.
+_FALLS = {
+    bt.BuyOrder: {bt.Order.Limit: True, bt.Order.Stop: False},
+    bt.SellOrder: {bt.Order.Limit: False, bt.Order.Stop: True},
+}
 _VALUATION = (
     *("getvaluesize", "profitandloss", "get_leverage", "cashadjust", "getcommission"),
     *("confirmexec", "get_credit_interest", "_get_credit_interest", "stocklike", "margin"),
@@ -22,7 +26,6 @@ _VALUATION = (
 
 def _placing(kind: Any) -> Any:
     """`buy` or `sell`. An order has its terms as attributes, to spare a search at each read."""
-    side = kind.ordtype
 
     def place(
         self: Any,
@@ -59,7 +62,7 @@ def _placing(kind: Any) -> Any:
             "transmit": transmit,
             "histnotify": histnotify,
         }
-        order.__dict__ = {**terms, "p": params, "params": params, "ordtype": side}
+        order.__dict__ = {**terms, "p": params, "params": params}
         order.__init__()
         if info:
             order.addinfo(**info)
@@ -126,7 +129,7 @@ class LeanBroker:
         # No interest is due, but charging none makes a whole number a float.
         self.cash -= 0.0
         watched = self._watched
-        if self.pending or self.submitted or self._toactivate:
+        if self.submitted or self._toactivate or (self.pending and not _all_rest(self.pending)):
             self._work_orders()
         if len(self.positions) != len(watched):
             self._watch_new()
@@ -177,7 +180,7 @@ class LeanBroker:
                 self._ococheck(order)
                 self._bracketize(order, cancel=True)
                 continue
-            elif not terms["_active"] or _out_of_reach(terms):
+            elif not terms["_active"]:
                 pending.append(order)
                 continue
             else:
@@ -201,16 +204,25 @@ class LeanBroker:
         return found
 
 
-def _out_of_reach(order: dict[str, Any]) -> bool:
-    """Whether it is a plain stop or limit that this bar does not touch."""
-    if "ordtype" not in order or (kind := order["exectype"]) not in _RESTING:
-        return False
-    lines, price = order["data"].__dict__, order["created"].price
-    opening = lines["open"]
-    row = opening._cursor.row
-    if (kind == _RESTING[0]) == (order["ordtype"] == _BUY):
-        return opening.array[row] > price < lines["low"].array[row]
-    return opening.array[row] < price > lines["high"].array[row]
+def _all_rest(orders: Any) -> bool:
+    """Whether each is a stop or a limit, with no expiry, that this bar does not touch."""
+    for order in orders:
+        terms, types = order.__dict__, _FALLS.get(type(order))
+        if types is None or terms.get("valid", True):
+            return False
+        if not terms["_active"]:
+            continue
+        if (falls := types.get(terms["exectype"])) is None:
+            return False
+        lines, price = terms["data"].__dict__, terms["created"].price
+        opening = lines["open"]
+        row = opening._cursor.row
+        if falls:
+            if not opening.array[row] > price < lines["low"].array[row]:
+                return False
+        elif not opening.array[row] < price > lines["high"].array[row]:
+            return False
+    return True
 
 
 class _DatedPosition:

@@ -10,6 +10,7 @@ from typing import Any
 import backtrader as bt
 from backtrader.brokers import BackBroker
 
+from plugfolio.engine.adapter.fast.analyzers import of_bars, of_values
 from plugfolio.engine.adapter.fast.broker import LeanBroker
 from plugfolio.engine.adapter.fast.compute import Vectorised, compute, follows
 from plugfolio.engine.adapter.fast.cursors import Cursor, lines_of, name_lines
@@ -19,6 +20,7 @@ from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 # With fewer bars than this in all, importing numpy takes longer than it saves.
 _WORTH_NUMPY = 20_000
+_ACCEPTED = bt.Order.Accepted
 
 
 def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
@@ -45,6 +47,7 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
         timers, writers, at_once = cerebro._timers, cerebro.runwriters, cerebro.p.quicknotify
         # Only backtrader's own broker is known to keep its notifications here.
         notified = broker.notifs if isinstance(broker, LeanBroker) else None
+        step_broker = broker.next
         for now, moving in zip(times, moves, strict=True):
             for cursor in moving:
                 cursor.row += 1
@@ -53,11 +56,11 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
             if notified is None:
                 cerebro._brokernotify()
             else:
-                broker.next()
+                step_broker()
                 while notified:
                     order = notified.popleft()
                     terms = order.__dict__
-                    if type(order) in QUICK and not terms["executed"].size and not at_once:
+                    if terms["status"] <= _ACCEPTED and type(order) in QUICK and not at_once:
                         terms["owner"]._orderspending.append(order)
                     else:
                         owner = strategies[0] if order.owner is None else order.owner
@@ -149,9 +152,10 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
     dates, *extra_lines = (line.array for line in lines_of(strategy))
     broker, state, analyzers = strategy.broker, vars(strategy), strategy.analyzers._items
     lean, helpers = isinstance(broker, LeanBroker), strategy._slave_analyzers
+    valuers, steppers = of_values(strategy), of_bars(strategy)
     if lean:
         undo.enter_context(quick_orders(strategy))
-    # Whether only the strategy hears of orders, and nothing of the account's value.
+    # Whether backtrader's `_notify` would do no more than pass orders and trades to the strategy.
     alone, members, status = False, 0, 1
 
     def turn(now: float) -> None:
@@ -171,21 +175,27 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
             # A hook may be given to the strategy as it runs.
             members, alone = len(state), lean and _hears_alone(strategy)
         orders = state["_orderspending"]
-        if analyzers or helpers or not alone:
+        if not alone or (orders and (analyzers or helpers)):
             strategy._notify()
-        elif orders:
-            for order in orders:
-                strategy.notify_order(order)
-            for trade in state["_tradespending"]:
-                strategy.notify_trade(trade)
+        else:
+            if orders:
+                for order in orders:
+                    strategy.notify_order(order)
+                for trade in state["_tradespending"]:
+                    strategy.notify_trade(trade)
+            if valuers:
+                account = broker.cash, broker._value, broker._fundval, broker._fundshares
+                for analyzer in valuers:
+                    analyzer._notify_cashvalue(*account[:2])
+                    analyzer._notify_fund(*account)
         # Feeds only grow, so a warm-up that is over stays over.
         if status < 0 or (status := strategy._getminperstatus()) < 0:
             strategy.next()
-        elif status == 0:
-            strategy.nextstart()
+            if steppers:
+                for analyzer in steppers:
+                    analyzer._next()
         else:
-            strategy.prenext()
-        if analyzers:
+            (strategy.prenext if status else strategy.nextstart)()
             strategy._next_analyzers(status, once=True)
         observed.row = row
         for cash, value in balances:
@@ -193,11 +203,10 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
                 value[row], cash[row] = broker._value, broker.cash
             else:
                 value[row], cash[row] = broker.getvalue(), broker.getcash()
-        if orders or not lean:
+        if orders or others or not lean:
             observers.mark_fills()
-        if others:
-            observers.step_others(status)
-        if orders or not lean:
+            if others:
+                observers.step_others(status)
             strategy.clear()
 
     return turn
