@@ -152,6 +152,13 @@ def test_costs_that_take_half_of_a_lead_are_named_with_the_remedy(bps, said):
     assert result.metrics.loc["m", "paid_bps"] == pytest.approx(bps, rel=0.05)
 
 
+@pytest.mark.parametrize(("horizon", "said"), [(1, True), ([1, 20], False)])
+def test_longer_horizons_are_suggested_only_to_a_model_without_them(horizon, said):
+    study = study_of(TRENDING, slippage_bps=25, statistics=NONE, horizon=horizon)
+    cautions = " ".join(judge(study.add("m", YESTERDAY).run(jobs=1)).cautions)
+    assert "Costs took" in cautions and ("longer horizons" in cautions) == said
+
+
 @pytest.mark.parametrize("baseline", ["buy-and-hold", "benchmark", "equal-weight"])
 def test_the_baseline_is_what_the_verdict_tests(baseline):
     soaring = NOISE.benchmark * np.exp(0.02 * np.arange(len(NOISE)))

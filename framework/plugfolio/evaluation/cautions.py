@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from plugfolio.errors import listed
 from plugfolio.evaluation.checks import rows_of
 from plugfolio.evaluation.idle_cash import NOTABLY_IDLE
@@ -11,6 +13,7 @@ from plugfolio.result.roster import Roster
 # Less than this prints as 0.0%, and is no lead to speak of.
 LEAST_LEAD = 0.0005
 _MOSTLY_IDLE = 0.5
+_LONG_HORIZON = 20
 _MOST_MODELS_NAMED = 3
 
 
@@ -81,22 +84,28 @@ def _costs(roster: Roster) -> list[str]:
     ]
     if not spent:
         return []
-    if len(spent) == 1 and not roster.details(spent[0]).forecaster:
-        # A script or a plain strategy has no horizon, and no scores for another strategy to use.
-        both = signed_percent(before[spent[0]]), signed_percent(roster.lead(spent[0]))
-        who = "its lead" if len(roster.models) == 1 else f"the lead of {spent[0]}"
-        return [f"Costs took over half of {who}: {both[0]} a year before them, {both[1]} after."]
     leads = [
         f"{name} ({signed_percent(before[name])} a year before them, "
         f"{signed_percent(roster.lead(name))} after)"
         for name in spent
     ]
-    remedy = "longer horizons, such as horizon = [1, 5, 20]"
+    sentence = f"Costs took over half of the lead of {listed(leads, _MOST_MODELS_NAMED)}."
+    if len(spent) == 1 and not roster.details(spent[0]).forecaster:
+        # A script or a plain strategy has no horizon, and no scores for another strategy to use.
+        both = signed_percent(before[spent[0]]), signed_percent(roster.lead(spent[0]))
+        who = "its lead" if len(roster.models) == 1 else f"the lead of {spent[0]}"
+        return [f"Costs took over half of {who}: {both[0]} a year before them, {both[1]} after."]
+    remedies = []
     if any(roster.details(name).strategy != "cost-aware" for name in spent):
-        remedy = f'strategy = "cost-aware", which weighs each trade against its cost, and {remedy}'
-    return [
-        f"Costs took over half of the lead of {listed(leads, _MOST_MODELS_NAMED)}. Try {remedy}."
-    ]
+        remedies.append('strategy = "cost-aware", which weighs each trade against its cost')
+    if any(_longest_horizon(roster, name) < _LONG_HORIZON for name in spent):
+        remedies.append("longer horizons, such as horizon = [1, 5, 20]")
+    return [f"{sentence} Try {', and '.join(remedies)}." if remedies else sentence]
+
+
+def _longest_horizon(roster: Roster, name: str) -> int:
+    settings = roster.run(name).study.get("models", {}).get(name, {})
+    return int(np.max(settings.get("horizon", 1)))
 
 
 def _lead_before_costs(roster: Roster, name: str) -> float:
