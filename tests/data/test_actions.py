@@ -19,7 +19,22 @@ def gain(rows, symbol=None, **keys):
     ("columns", "expected"),
     [
         ({"close": [50, 48], "dividend": [0, 2]}, 0),
-        ({"close": [50, 48], "Dividends": [0, 2]}, -0.04),
+        ({"close": [50, 48], "Dividends": [0, 2]}, 0),
+        ({"close": [50.125, 48.12], "Dividends": [0, 2]}, -0.04),
+        ({"close": [50, 48], "Dividends": [0, 2], "Stock Splits": 0}, -0.04),
+        ({"close": [50, 48, 48, 48], "dividend": [None, 2, 2, 2]}, 0),
+        ({"close": [100, 50, 50], "split": [1, 2, 2]}, 0),
+        ({"close": [100, 100, 50], "split_factor": [0.5, 0.5, 1]}, 0),
+        ({"PRC": [100, 49], "FACPR": [None, 1], "DIVAMT": [None, 1], "PERMNO": 1}, 0),
+        ({"prccd": [100, 49], "ajexdi": [2, 1], "trfd": None, "div": [None, 1]}, 0),
+        ({"prccm": [100, 49], "trt1m": [None, 2]}, 0.02),
+        ({"close": [50, 24], "closeunadj": [100, 24], "dividends": [0, 26]}, 0),
+        ({"Close": [48, 48], "Unadjusted Close": [50, 48], "Dividend": [0, 2]}, 0),
+        ({"close": [100, None, 49], "split": [1, 2, 1], "dividend": [0, 1, 0]}, 0),
+        ({"close": [100, 0, 0, 97], "dividend": [0, 1, 1.5, 0.5]}, 0),
+        ({"close": [100, 100, 50], "volume": [1, 0, 1], "split": [1, 2, 1]}, 0),
+        ({"close": [100, 100, 50], "volume": [1, 0, 1], "adj_factor": [1, 2, 2]}, 0),
+        ({"close": [10, 10], "dlret": [None, -0.5]}, -0.5),
         ({"close": [50, 48, 48], "dividend": [2, 2, 2]}, -0.04),
         ({"close": [100, 108 / 1.05], "split": [1, 1.05]}, 0.08),
         ({"close": [100, 100 / 1.05 / 1.05], "split": [1, 1.05]}, 1 / 1.05 - 1),
@@ -44,7 +59,7 @@ def test_the_user_says_what_the_prices_hold(adjusted, expected):
 @pytest.mark.parametrize(
     ("columns", "remedy"),
     [
-        ({"close": [100, 50, 50], "split": [1, 2, 2]}, 'adjusted = "splits"'),
+        ({"close": [100, 50, 50, 50], "split": [1, 2, 1, 2]}, 'adjusted = "splits"'),
         ({"close": [100, 100, 100], "split": [1, 1.05, 2]}, 'adjusted = "splits"'),
         ({"close": [100, 100], "adj_factor": [1, 2]}, 'adjusted = "all"'),
         ({"close": [120, 110, 110], "adj_factor": [1, 11 / 12, 1]}, "or split if"),
@@ -52,19 +67,9 @@ def test_the_user_says_what_the_prices_hold(adjusted, expected):
             {"close": [100, 50, 49], "adj_factor": [1, 2, 2], "dividend": [0, 0, 1]},
             "split_factor =",
         ),
-        (
-            {
-                "close": [9, 9],
-                "adj_factor": [1, 1.1],
-                "volume": 1,
-                "amount": [9.9, 9],
-                "low": 9,
-                "high": 9,
-                "code": "600015.SH",
-            },
-            'adjusted = "all"',
-        ),
+        ({"close": [100, 100], "divCash": 0, "splitFactor": [1, 2]}, '"splits" or "all"'),
         ({"close": [10, 9], "pre_close": [10, 9], "adj_factor": 1}, "none by its factor"),
+        ({"close": [2, 1.95], "dividend": [0, 5]}, "units = { dividend"),
         ({"close": [10, 11], "currency": ["USD", "EUR"]}, "changes currency"),
     ],
 )
@@ -162,6 +167,11 @@ def test_a_ticker_that_is_used_again_is_listed_again_but_one_that_trades_on_is_n
         ({"symbol": "900901.SH"}, ("cn-b-share", "900901.SH", "USD")),
         ({"symbol": "000300.SH"}, ("cn-index", "000300.SH", "CNY")),
         ({"symbol": "ETH/USDT"}, ("coin", "ETH/USDT", "USD")),
+        ({"symbol": "X:SOLUSD"}, ("coin", "X:SOLUSD", "USD")),
+        ({"symbol": "KRW-BTC"}, ("coin", "KRW-BTC", "KRW")),
+        ({"symbol": "MXN/USD"}, ("", "MXN/USD", "")),
+        ({"symbol": "000660", "close": 70_123.45}, ("unsure", "000660", "")),
+        ({"symbol": "VOD LN Equity"}, ("", "VOD LN EQUITY", "GBP")),
         ({"symbol": "EUR/USD"}, ("", "EUR/USD", "")),
         ({"symbol": "VOD.L"}, ("", "VOD.L", "GBP")),
         ({"symbol": "L"}, ("", "L", "")),
@@ -209,15 +219,66 @@ def test_a_split_that_is_no_number_is_refused():
         plugfolio.load(bars(close=[10, 5], split=["", "2:1"]))
 
 
-def test_a_column_of_returns_that_shows_a_dividend_is_asked_about():
+@pytest.mark.parametrize("unit", [1, 100])
+def test_a_column_that_earlier_rows_show_to_be_the_return_gives_its_dividends(unit):
     close = np.array([100.0, 102, 99, 101, 104, 100, 103, 98])
-    returns = pd.Series(close).pct_change()
+    returns = pd.Series(close).pct_change() * unit
     assert [gain(bars(close=close, ret=returns.shift(lag))) for lag in (0, -1)] == [-0.02] * 2
-    rows = bars(close=close, ret=returns + np.array([0] * 7 + [2 / 103]))
-    with pytest.raises(plugfolio.InputError, match=r"2020-01-15.*total_return"):
-        plugfolio.load(rows)
-    assert gain(rows, columns={"total_return": "ret"}) == 0
+    rows = bars(close=close, ret=returns + np.array([0] * 7 + [2 / 103]) * unit)
+    assert gain(rows) == 0
     assert gain(rows, adjusted="all") == -0.02
+
+
+@pytest.mark.parametrize("unit", [1, 0.001])
+@pytest.mark.parametrize("held", [False, True])
+def test_amounts_show_whether_a_factor_is_in_the_prices(held, unit):
+    raw, factor = np.array([10, 10, 9.5, 9.5]), np.array([0.95, 0.95, 1, 1])
+    rows = bars(close=raw * factor**held, adj_factor=factor, volume=100, amount=100 * raw * unit)
+    assert gain(rows) == 0
+    assert plugfolio.load(rows).true_levels != held
+
+
+def among_others(*references):
+    """Stocks that each lack a Tuesday which another has, and then have these reference prices."""
+    other = pd.DataFrame(
+        {"date": pd.date_range("2021-06-07", periods=3), "symbol": "Z", "close": 1}
+    )
+    return [*after_a_gap(6, [*references, 10, 10], "A{}"), other]
+
+
+def test_a_step_after_one_stocks_missing_row_is_asked_about_if_large_or_if_rows_are_lost():
+    assert gain(among_others(9.9)) == 10 / 9.9 - 1
+    for references in ([9.1], [9.9, 10.2]):
+        with pytest.raises(plugfolio.InputError, match="missing from the file"):
+            plugfolio.load(among_others(*references))
+    assert gain([rows.assign(dividend=0) for rows in among_others(9.1)]) == 0
+
+
+def test_dividends_in_pence_count_once_their_unit_is_given():
+    assert gain(bars(close=[2, 1.95], dividend=[0, 5]), units={"dividend": 0.01}) == 0
+
+
+def test_a_ticker_of_unknown_currency_beside_a_foreign_one_gets_a_note():
+    assert "as if in GBP" in plugfolio.load(bars(**{"AAPL": [1], "VOD.L": 2})).notes[0]
+    assert not plugfolio.load(bars(**{"AAPL": [1], "BTC-USD": 2})).notes
+
+
+def test_any_permanent_id_outranks_a_ticker():
+    rows = bars(close=[10, 16], gvkey=[1, 2], ticker="ABC")
+    assert plugfolio.load(rows).symbols == ("1", "2")
+
+
+@pytest.mark.parametrize("names", [("Volume ETH", "Volume BTC"), ("Volume BTC", "Volume USD")])
+@pytest.mark.parametrize("volumes", [(7, 700), (700, 7)])
+def test_a_coins_volume_is_the_column_that_the_other_is_the_worth_of(names, volumes):
+    rows = bars(close=[100], unix=0, symbol="X", **dict(zip(names, volumes, strict=True)))
+    assert values(plugfolio.load(rows), "volume") == [7]
+
+
+def test_figures_beside_prices_of_unknown_levels_get_a_note():
+    rows = bars(close=[10, 11], eps=1)
+    assert 'adjusted = "none"' in plugfolio.load(rows).notes[0]
+    assert not plugfolio.load(rows, adjusted="none").notes
 
 
 @pytest.mark.parametrize(("close", "true_levels"), [([10, 10, 10], False), ([10, 10, 9], True)])

@@ -466,3 +466,17 @@ def test_a_bond_of_the_same_name_is_another_symbol(write):
         "A, N1, 30-Aug-2019, 900, 902\n"
     )
     assert plugfolio.load(path).frame("close").to_dict("list") == {"A": [4.5], "A-N1": [902]}
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+@pytest.mark.parametrize("quote", ["", '"'])
+@pytest.mark.parametrize("header", [("Дата", "Цена"), ("日付", "終値"), ("Date", "Close (€)")])
+def test_utf_8_is_read_as_such_whatever_its_script(write, header, quote, separator):
+    rows = [[*header, "name"], ["2020-01-13", "12.5", "Łódź"]]
+    lines = [separator.join(quote + cell + quote for cell in row) for row in rows]
+    assert plugfolio.load(write("\n".join(lines))).labels["name"] == ("Łódź",)
+
+
+def test_a_symbol_with_a_common_accent_loads_from_windows_1252(write):
+    path = write("date,symbol,close\n2020-01-13,Nestlé,1\n", encoding="cp1252")
+    assert plugfolio.load(path).symbols == ("Nestlé",)

@@ -172,3 +172,50 @@ def test_bare_intraday_times_of_two_exchanges_need_their_zones():
         with pytest.raises(plugfolio.InputError, match="have no zone"):
             plugfolio.load([rows("A.L", stamps), rows("B", stamps)], timezone=zones)
     assert len(plugfolio.load([rows("A.L", stamps), rows("B", stamps)], timezone="UTC")) == 15
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d %H:%M %Z", "%Y%m%d %H:%M:%S {}", "%Y-%m-%d %H:%M%z"])
+@pytest.mark.parametrize("own_column", [False, True])
+def test_a_zone_counts_however_it_is_written(form, own_column):
+    parts = []
+    for symbol, zone in (("A", "America/New_York"), ("B", "Europe/Berlin")):
+        stamps = hours(WEEK, 10, 8, zone)
+        parts.append(by_instant(symbol, stamps).assign(date=stamps.strftime(form.format(zone))))
+    table = pd.concat(parts)
+    if own_column:
+        table[["date", "time"]] = table["date"].str.split(n=1, expand=True)
+    close = plugfolio.load(table).frame("close")
+    assert (close["A"] - close["B"]).abs().max() == 0
+
+
+def test_bare_times_go_with_zoned_ones_only_if_their_hours_are_the_same():
+    zoned = rows("A", hours(WEEK, 10, 3, "America/New_York"))
+    assert len(plugfolio.load([zoned, rows("RY.TO", hours(WEEK, 10, 3, None))])) == 15
+    with pytest.raises(plugfolio.InputError, match="have no zone"):
+        plugfolio.load([zoned, rows("B", hours(WEEK, 8, 3, None))])
+
+
+@pytest.mark.parametrize(("symbol", "zone"), [("7203.T", "Asia/Tokyo"), ("X", "Asia/Shanghai")])
+def test_an_eastern_midnight_that_has_lost_its_mark_of_utc_keeps_its_day(symbol, zone):
+    stamps = hours(WEEK, 0, 1, zone).tz_convert(None)
+    assert plugfolio.load(rows(symbol, stamps)).dates.equals(WEEK)
+
+
+def test_a_monthly_benchmark_may_start_in_the_middle_of_a_month():
+    index = rows("I", pd.to_datetime(["2020-01-15", "2020-02-01", "2020-03-01", "2020-04-01"]))
+    market = plugfolio.load(flat_market(["A"]), benchmark=index)
+    assert f"{market.dates[np.argmax(market.benchmark == 11)]:%m-%d}" == "02-28"
+
+
+@pytest.mark.parametrize(
+    ("header", "days", "waits"),
+    [
+        ("date", ["2019-06-29", "2019-09-28", "2019-12-28"], True),
+        ("datekey", ["2019-06-30", "2019-09-30", "2019-12-31"], True),
+        ("date", ["2019-04-30", "2019-08-31", "2019-10-31"], False),
+    ],
+)
+def test_figures_wait_if_their_dates_can_only_be_the_ends_of_periods(header, days, waits):
+    figures = pd.DataFrame({"symbol": "A", header: days, "eps": [1, 2, 3]})
+    market = plugfolio.load(flat_market(["A"], "2020-01-13", "2020-01-14"), fundamentals=figures)
+    assert market.array("eps")[0, 0] == (1 if waits else 3)

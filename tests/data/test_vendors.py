@@ -324,6 +324,34 @@ FILES = [
         False,
         True,
     ),
+    ("huobi", layout("id=unix, symbol=coin, amount=volume, vol=amount, count=3"), False, True),
+    (
+        "poloniex",
+        layout("date=unix, symbol=coin, volume=amount, quoteVolume=volume, weightedAverage=close"),
+        False,
+        True,
+    ),
+    (
+        "eodhd",
+        layout(f"Date=date, Ticker=ticker, Adjusted_close={ADJUSTED}", prices=TITLED),
+        True,
+        True,
+    ),
+    (
+        "norgate",
+        layout("Date=date, Symbol=ticker, Unadjusted Close=close", prices=TITLED, scale="total"),
+        True,
+        True,
+    ),
+    (
+        "j-quants",
+        layout(
+            "Date=date, Code=id, Vo=volume, UL=0, AdjFactor=1 / split / (1 + dividend / close)",
+            prices="O H L C",
+        ),
+        True,
+        True,
+    ),
     (
         "binance",
         layout(

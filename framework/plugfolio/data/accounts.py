@@ -13,7 +13,8 @@ from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
-from plugfolio.data.table import SUMMARY, InputTable
+from plugfolio.data.stamps import SUMMARY, row_stamps
+from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError
 
 _CASH = re.compile(
@@ -85,7 +86,7 @@ def load_rates(source: Data, market: Market, settings: ReadSettings | None = Non
 
 
 def _rates(table: InputTable) -> pd.Series:
-    header, stamps = value_header(table, "rate"), table.stamps()
+    header, stamps = value_header(table, "rate"), row_stamps(table)
     table, stamps = table.where(~np.isnat(stamps)), stamps[~np.isnat(stamps)]
     signed = any("%" in name for name in table.labels(header).names)
     usual = 0.01 if _IN_PERCENT.fullmatch(header) and not signed else 1

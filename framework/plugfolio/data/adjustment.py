@@ -6,13 +6,16 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats, Ints
-from plugfolio.data.events import from_events, refuse_unnamed_return
+from plugfolio.data.events import from_events, from_unnamed_return
 from plugfolio.data.listings import CENT, LARGE_STEP, Listings
 from plugfolio.errors import InputError
 
 # Single precision in both prices, and a vendor's own arithmetic, leave this much in their ratio.
 _NOISE = 2e-6
 _LARGEST_DIVIDEND = 1.1
+# Five standard errors, squared.
+_TELLING = 25
+_LEAST_VARIANCE = 1e-5
 _OTHER_READINGS = (
     'If the prices are adjusted already, set adjusted = "all". Name the column adj_divisor if '
     "prices should be divided by it, or split if it gives each split on the first day of the new "
@@ -43,12 +46,15 @@ def find_factor(bars: Listings) -> Floats | None:
 
 def _from_factor(bars: Listings) -> Floats | None:
     steps = bars.steps(bars["adj_factor"])
+    if _undone_by_amounts(bars, steps):
+        bars.shown.add("all")
+        return np.ones(len(steps))
     held = _held_already(bars, steps)
     _check_against_reference(bars, steps)
     steps[held] = 1
     _check_running(bars, bars["adj_factor"], steps)
     powers = bars.powers_shown(steps, LARGE_STEP)
-    against = (powers == -1) | ((powers == 0) & (bars.stated != "none"))
+    against = (powers == -1) | ((powers == 0) & (not bars.declared_raw))
     # In Japan a factor marks only the day of a split, and is 1 again on the next.
     level = bars["adj_factor"]
     marks_days = (steps[1:-1] != 1) & (level[:-2] == 1) & (level[2:] == 1) & (steps[2:] != 1)
@@ -64,6 +70,19 @@ def _from_factor(bars: Listings) -> Floats | None:
     return factor
 
 
+def _undone_by_amounts(bars: Listings, steps: Floats) -> bool:
+    """Prices that hold the factor part from amount over volume by just that factor, in any unit."""
+    has_better = bars.declared_raw or (bars.chinese and "pre_close" in bars.values)
+    if has_better or not bars.values.keys() >= {"amount", "volume"} or (steps == 1).all():
+        return False
+    traded = bars.only((bars["amount"] > 0) & (bars["volume"] > 0) & (bars["adj_factor"] > 0))
+    paid = traded["amount"] / traded["volume"] / traded["close"]
+    logs = pd.DataFrame({"raw": np.log(paid), "held": np.log(paid * traded["adj_factor"])})
+    spread = ((logs - logs.groupby(traded.columns).transform("mean")) ** 2).sum()
+    noise = max(spread["held"] / max(len(logs), 1), _LEAST_VARIANCE)
+    return bool(spread["raw"] - spread["held"] > _TELLING * noise)
+
+
 def _check_against_reference(bars: Listings, steps: Floats) -> None:
     """Refuse a factor that misses most of the actions that the previous close marks."""
     if "pre_close" not in bars.values:
@@ -71,8 +90,7 @@ def _check_against_reference(bars: Listings, steps: Floats) -> None:
     falls = bars["close"][:-1] - bars["pre_close"][1:]
     at = np.flatnonzero(falls > 2 * CENT) + 1
     at = at[(bars.columns[at] == bars.columns[at - 1]) & (bars["pre_close"][at] > 0)]
-    days = bars.dates.to_numpy().astype("M8[D]")
-    at = at[np.busday_count(days[bars.rows[at - 1]], days[bars.rows[at]]) == 1]
+    at = at[bars.weekdays_before(at) == 0]
     missed = at[steps[at] == 1]
     if 2 * len(missed) > len(at):
         raise InputError(
@@ -193,6 +211,7 @@ _EVENTS = (
     "pre_close",
     "split",
     "split_divisor",
+    "split_gain",
     "dividend",
 )
 _KINDS = {
@@ -200,5 +219,5 @@ _KINDS = {
     "adj_close": _from_adjusted,
     "file_factor": _from_unnamed_factor,
     **dict.fromkeys(_EVENTS, from_events),
-    "file_return": refuse_unnamed_return,
+    "file_return": from_unnamed_return,
 }

@@ -10,13 +10,19 @@ from plugfolio.arrays import Floats
 from plugfolio.data.aliases import BAR_ROLES, plain
 from plugfolio.data.dates import Stamps, is_full_date, shown
 from plugfolio.data.description import Description
-from plugfolio.data.evidence import SPECIAL_ROLES, still_to_apply, take_evidence
+from plugfolio.data.evidence import (
+    SPECIAL_ROLES,
+    move_to_priced_rows,
+    still_to_apply,
+    take_evidence,
+)
 from plugfolio.data.layout import UNNAMED, long_form, with_constant
 from plugfolio.data.market import PRICES
+from plugfolio.data.stamps import row_stamps
 from plugfolio.data.symbols import COIN, a_share, chinese_code
 from plugfolio.data.table import InputTable
 from plugfolio.data.text import Places, TextColumn, is_text
-from plugfolio.data.units import find_units, is_amount
+from plugfolio.data.units import find_units, give_a_price
 from plugfolio.data.zones import Times
 from plugfolio.errors import InputError
 
@@ -63,13 +69,16 @@ def price_table(table: InputTable) -> InputTable:
         return with_constant(table, "date", day[0])
     if "date" in table.roles and "symbol" not in table.roles and (found := _symbol_header(table)):
         return replace(table, found={"symbol": found})
+    symbol, permanent = table.roles.get("symbol"), table.roles.get("permanent_id")
+    if symbol and permanent and symbol != permanent and "symbol" not in table.renamed:
+        return replace(table, found={"symbol": permanent, "ticker": symbol})
     return table
 
 
 def read_bars(table: InputTable) -> PriceRows:
     """Parse a table from `price_table`."""
     table.header("close", "adj_close")
-    stamps = table.stamps()
+    stamps = row_stamps(table)
     dated = ~np.isnat(stamps)
     table, stamps = table.where(dated), stamps if dated.all() else stamps[dated]
     headers = {role: header for role, header in table.roles.items() if role in _NAMED}
@@ -89,6 +98,7 @@ def read_bars(table: InputTable) -> PriceRows:
     region = _region(table, symbols.names)
     _convert_units(table, numbers, symbols, stamps, region)
     evidence = still_to_apply(table, numbers, evidence, stamps, region)
+    move_to_priced_rows(evidence, numbers["close"], symbols.codes, stamps)
     times = Times(table, stamps, symbols)
     parsed = (times, symbols, numbers, texts, evidence, table.roles, region, table.notes)
     return PriceRows(table.places, table.description, *parsed)
@@ -191,10 +201,16 @@ def _region(table: InputTable, symbols: list[str]) -> str:
 def _convert_units(
     table: InputTable, numbers: dict[str, Floats], symbols: TextColumn, stamps: Stamps, region: str
 ) -> None:
-    turnover = numbers.get("turnover")
-    if turnover is not None and "amount" not in numbers and is_amount(turnover, numbers, stamps):
-        numbers["amount"] = numbers.pop("turnover")
-    chinese = any(map(a_share, symbols.names)) or any(chinese_code(one)[1] for one in symbols.names)
+    # Turnover is a rate in China, and the value traded almost everywhere else.
+    if "turnover" in numbers and "amount" not in numbers:
+        if give_a_price({**numbers, "amount": numbers["turnover"]}, stamps):
+            numbers["amount"] = numbers.pop("turnover")
+    # Exchanges of coins disagree on which of the two is the volume.
+    elif region == "crypto" and numbers.keys() >= {"volume", "amount"}:
+        swapped = {"volume": numbers["amount"], "amount": numbers["volume"]}
+        if not give_a_price(numbers, stamps) and give_a_price(numbers | swapped, stamps):
+            numbers |= swapped
+    chinese = region == "cn" or any(map(a_share, symbols.names))
     units = find_units(table, numbers, stamps, chinese)
     for role, (unit, _) in units.items():
         numbers[role] = numbers[role] * unit

@@ -12,6 +12,7 @@ from plugfolio.data.dates import Stamps, shown
 from plugfolio.data.layout import UNNAMED
 from plugfolio.data.market import Market
 from plugfolio.data.packed import row_blocks, stepped
+from plugfolio.data.stamps import column_dates, row_stamps
 from plugfolio.data.symbols import locate
 from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError, listed
@@ -64,7 +65,7 @@ def with_delistings(market: Market, tables: Sequence[InputTable]) -> Market:
     pairs = set()
     for table in tables:
         codes, names = table.symbols(symbol_header(table, market))
-        dates = table.dates(table.header("delisted", "end_date", "date"))
+        dates = column_dates(table, table.header("delisted", "end_date", "date"))
         rows = market.dates.searchsorted(np.where(np.isnat(dates), FOREVER, dates))
         pairs |= set(zip(rows, find_symbols(names, market)[codes], strict=True))
     marks = changes_in(market, "delisted")
@@ -136,11 +137,11 @@ def spell_dates(table: InputTable, data: Bools) -> tuple[Stamps, Stamps]:
     """Each row's start and end, where a blank or a missing column leaves that side open."""
     blank = np.full(table.length, "NaT", "M8[us]")
     if "start_date" in table.roles or ("date" in table.roles and "end_date" in table.roles):
-        start = table.dates(table.header("start_date", "date"), data)
+        start = column_dates(table, table.header("start_date", "date"), data)
     else:
-        start = table.stamps() if "date" in table.roles else blank
+        start = row_stamps(table) if "date" in table.roles else blank
     closing = table.roles.get("end_date") or table.roles.get("delisted")
-    end = table.dates(closing, data) if closing else blank
+    end = column_dates(table, closing, data) if closing else blank
     if (backwards := end < start).any():
         row = int(backwards.argmax())
         raise InputError(

@@ -4,8 +4,10 @@ import re
 import unicodedata
 from calendar import monthrange
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +26,7 @@ _SERIAL_OF_EPOCH = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAY = re.compile(r"\b(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(星期|周).|(?<=\d)(st|nd|rd|th)\b")
 _CLOCK = re.compile(
-    r"(?:^|[t\s,_]+)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m)?"
+    r"(?:^|[t\s,_]+)(\d{1,2}):(\d\d)(?::(\d\d(?:\.\d+)?))?\s*([ap]m\b)?"
     r"\s*(?:[a-z]{1,4}|[a-z]+/[a-z_]+)?\s*(?:[+-]\d\d?:?(?:\d\d)?)?$"
 )
 _UNIX = r"\d{9,11}|\d{13}|\d{15,16}|\d{18,19}"
@@ -32,6 +34,11 @@ _OFFSET = re.compile(
     rf"(?i)^(?:{_UNIX}|(?!19|20)\d{{12}})(?:\.\d+)?$"
     r"|:\d\d(?:\.\d+)?\s*(?:z|utc|gmt|(?:utc|gmt)?\s*([+-])(\d\d?):?(\d\d)?)$"
 )
+_NAMED_ZONE = re.compile(r":\d\d(?: ?[AP]M)? ([A-Z][A-Za-z_/]+)$")
+# Hours ahead of UTC. CST, IST and the like stand for several zones, and are left out.
+_ABBREVIATIONS = {"EST": -5, "EDT": -4, "CDT": -5, "PST": -8, "PDT": -7, "BST": 1, "CET": 1}
+_ABBREVIATIONS |= {"CEST": 2, "MSK": 3, "HKT": 8, "SGT": 8, "JST": 9, "KST": 9}
+_ABBREVIATIONS |= {"AEST": 10, "AEDT": 11}
 # Taiwan counts its years from 1912.
 _ROC_YEAR = re.compile(r"^\d{2,3}(?=[/年]\d\d?[/月]\d\d?日?$)")
 _COMPACT = re.compile(r"((?:19|20)\d\d)(\d\d)(\d\d)(?:[t ]?(\d\d)(\d\d)(\d\d)?(?:000)?z?)?")
@@ -73,13 +80,20 @@ def read_dates(texts: Sequence[str], date_format: str | None) -> tuple[Stamps, s
     return _stamps(readings[fitting[0]]), _ORDERS[fitting[0]] if len(fitting) == 1 else None
 
 
-def read_offsets(texts: Sequence[str]) -> Offsets:
-    """The offset from UTC that each text states, 0 for Unix time, and NaT for the rest."""
+def read_offsets(texts: Sequence[str], stamps: Stamps) -> Offsets:
+    """The offset from UTC that each stamp's text states, 0 for Unix time, and else NaT."""
     offsets = np.full(len(texts), "NaT", "m8[m]")
     for at, text in enumerate(texts):
         if stated := _OFFSET.search(text):
             sign, hours, minutes = stated.groups("0")
             offsets[at] = (int(hours) * 60 + int(minutes)) * (-1 if sign == "-" else 1)
+        elif named := _NAMED_ZONE.search(text):
+            if named[1] in _ABBREVIATIONS:
+                offsets[at] = 60 * _ABBREVIATIONS[named[1]]
+            elif "/" in named[1]:
+                with suppress(ZoneInfoNotFoundError, ValueError):
+                    ahead = ZoneInfo(named[1]).utcoffset(stamps[at].item()) or timedelta()
+                    offsets[at] = ahead // timedelta(minutes=1)
     return offsets.astype("m8[us]")
 
 

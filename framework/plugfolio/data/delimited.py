@@ -39,10 +39,7 @@ def read_delimited(
     """The table in a text file. Cells stay text, but for plain prices and their dates."""
     content = _content(opener, source)
     encoding = description["encoding"] or _encoding(content, source, description)
-    # A small file is parsed faster from memory; a large one should not be there twice.
-    reopen = partial(pa.BufferReader, content) if len(content) < _BLOCK else opener
-    del content
-    with io.TextIOWrapper(reopen(), encoding) as text:
+    with io.TextIOWrapper(pa.BufferReader(content), encoding) as text:
         lines = _top_lines(text, source)
     separator = description["separator"] or _separator(lines, description.likely.get("separator"))
     description.settle("separator", separator, "it splits the first lines evenly")
@@ -57,7 +54,7 @@ def read_delimited(
     width = len(layout.headers)
     if not "".join(data[0][width:]).strip():
         width = max(width, len(data[0]))
-    parse = partial(_parse, reopen, encoding, separator, layout.first_row)
+    parse = partial(_parse, content, encoding, separator, layout.first_row)
     plain = _plain_columns(layout.headers, data, description)
     try:
         cells, ragged = parse([plain.get(at, pa.string()) for at in range(width)])
@@ -76,10 +73,9 @@ def read_delimited(
 
 def _encoding(content: bytearray, source: str, description: Description) -> Any:
     stated = description.likely.get("encoding")
+    known = ["utf_8", stated] if stated else _ENCODINGS
     # Rows of digits look like noise in every encoding, so only the header is judged as language.
-    match = from_bytes(
-        content, 1, 24, threshold=1, cp_isolation=["utf_8", stated] if stated else _ENCODINGS
-    ).best()
+    match = from_bytes(content, steps=1, chunk_size=24, threshold=1, cp_isolation=known).best()
     if match is None:
         raise InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
     basis = "the study's, or UTF-8" if stated else DETECTED
@@ -111,11 +107,7 @@ def _plain_columns(
 
 
 def _parse(
-    opener: Callable[[], IO[bytes]],
-    encoding: str,
-    separator: str,
-    skipped: int,
-    types: Sequence[pa.DataType],
+    content: bytearray, encoding: str, separator: str, skipped: int, types: Sequence[pa.DataType]
 ) -> tuple[pa.Table, list[tuple[int, str]]]:
     """The rows with a field for each of `types`, and the line and text of every other."""
     ragged: list[tuple[int, str]] = []
@@ -125,25 +117,24 @@ def _parse(
         return "skip"
 
     columns = {str(position): kind for position, kind in enumerate(types)}
-    with opener() as stream:
-        cells = arrow_csv.read_csv(
-            stream,
-            # On one thread, since only then does a row know its line.
-            arrow_csv.ReadOptions(
-                use_threads=False,
-                block_size=_BLOCK,
-                skip_rows=skipped,
-                column_names=list(columns),
-                encoding=encoding,
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            arrow_csv.ConvertOptions(column_types=columns),
-        )
+    cells = arrow_csv.read_csv(
+        pa.BufferReader(content),
+        # On one thread, since only then does a row know its line.
+        arrow_csv.ReadOptions(
+            use_threads=False,
+            block_size=_BLOCK,
+            skip_rows=skipped,
+            column_names=list(columns),
+            encoding=encoding,
+        ),
+        arrow_csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        arrow_csv.ConvertOptions(column_types=columns),
+    )
     return cells, ragged
 
 

@@ -39,8 +39,8 @@ class Description:
     @property
     def unsure_encoding(self) -> str | None:
         """The encoding, if it is neither Unicode nor stated."""
-        value, basis = self.facts.get("encoding", ("", ""))
-        return value if basis == DETECTED and not value.startswith(("utf", "ascii")) else None
+        detected = self.basis("encoding") == DETECTED
+        return self["encoding"] if detected and not self["encoding"].startswith("utf") else None
 
     @property
     def summary(self) -> str:
@@ -55,10 +55,8 @@ class Description:
             self.facts.setdefault(key, Fact(value, basis))
         return self[key]
 
-    def stated(self, key: str) -> Any:
-        """The value of `key` if the user or the vendor gives it, and else None."""
-        value, basis = self.facts.get(key, (None, ""))
-        return value if basis in (SET_BY_USER, BY_VENDOR) else None
+    def basis(self, key: str) -> str | None:
+        return self.facts[key].basis if key in self.facts else None
 
     def recognise(self, headers: list[str], file_name: str = "") -> None:
         """Take on the conventions of the vendor that wrote these headers, if one did."""

@@ -3,17 +3,20 @@
 import numpy as np
 
 from plugfolio.arrays import Floats
+from plugfolio.data.description import BY_VENDOR
 from plugfolio.data.listings import CENT, LARGE_STEP, Listings
 from plugfolio.data.symbols import a_share
 from plugfolio.errors import InputError
 
 _SMALLEST_DIVIDEND = 1e-4
-# Two columns that differ by less than this share of the price may only be rounded differently.
-_LEAST_CONFLICT = 0.002
-_LARGE_DIVIDEND = 1.03
+# Smaller steps after a gap are left to a note: after a real halt, they are common enough.
+_DOUBTFUL_ALONE, _DOUBTFUL_AMONG_OTHERS = 1.03, 1.05
 _LARGE_SPLIT = 1.45
 _MOST_DAYS_LOST = 3
-_MONTHS_WITHOUT_CHINESE_HOLIDAYS = (3, 7, 8, 11)
+_MOST_INTEREST_A_DAY = 0.001
+_WORKING_WEEK = np.timedelta64(5, "D")
+# The starts and ends, as month and day, of the spans in which China has no holiday.
+_NO_HOLIDAYS = (108, 121, 227, 402, 410, 429, 510, 526, 701, 903, 1013, 1229)
 
 
 def from_events(bars: Listings) -> Floats:
@@ -23,44 +26,73 @@ def from_events(bars: Listings) -> Floats:
         steps /= bars.steps(bars["adj_divisor"])
     elif "split_divisor" in bars.values:
         steps /= np.where(bars["split_divisor"] > 0, bars["split_divisor"], 1)
+    elif "split_gain" in bars.values:
+        steps *= np.where(bars["split_gain"] > -1, 1 + bars["split_gain"], 1)
     elif "split" in bars.values:
         steps *= _splits(bars)
+    paid = 1 + _dividends(bars) / close if "dividend" in bars.values else 1
     if "dividend_factor" in bars.values:
-        steps *= bars.steps(bars["dividend_factor"])
-    elif "dividend" in bars.values:
-        steps *= 1 + _dividends(bars) / close
+        running = bars["dividend_factor"]
+        paid = np.where(bars.before(bars.carried(running)) > 0, bars.steps(running), paid)
+    steps *= paid
     if "total_return" in bars.values:
         earned = np.where(bars["total_return"] > -1, 1 + bars["total_return"], np.nan)
-        # After rows that were filtered out, a return is not since the row before.
-        if "adj_divisor" in bars.values:
-            earned[bars.rows - bars.before(bars.rows) > 1] = np.nan
         implied = _reference_steps(bars, close / earned, "total_return")
-        steps = np.where(np.isnan(implied), steps, implied)
     elif "pre_close" in bars.values:
         implied = _reference_steps(bars, bars["pre_close"], "pre_close")
-        _leave_out_lost_days(bars, implied)
-        # In adjusted prices, the previous close follows on to within rounding.
+        # Many a "previous close" is just that, and knows of no split.
+        implied[implied == 1] = np.nan
+        # In adjusted prices, it follows on to within rounding.
         if (np.abs(implied - 1) * close > 2 * CENT).any():
             bars.shown.add("none")
-        # Many a "previous close" is just that, and knows of no split.
-        steps = np.where(np.isnan(implied) | (implied == 1), steps, implied)
+    else:
+        return bars.running(steps)
+    return bars.running(np.where(np.isnan(implied), steps, implied))
+
+
+def from_unnamed_return(bars: Listings) -> Floats | None:
+    """A column that earlier rows show to be the bar's return gives the gains that prices lack."""
+    close = bars["close"]
+    change, rounding = close / bars.before(close), 2 * _SMALLEST_DIVIDEND + CENT / close
+    steps = np.ones(len(close))
+    for unit in (1, 0.01):
+        earned = 1 + bars["file_return"] * unit
+        implied = earned / change
+        differs = np.abs(implied - 1) > rounding
+        agrees = (np.abs(implied - 1) <= rounding) & (np.abs(change - 1) > 2 * rounding)
+        confirmed = bars.so_far(agrees) > 4 * bars.so_far(differs)
+        reverse_split = (implied < 1 / _LARGE_SPLIT) & (earned > 1 / LARGE_STEP)
+        steps = np.where(confirmed & differs & ((implied > 1) | reverse_split), implied, steps)
+    _leave_out_lost_days(bars, steps)
+    steps = np.nan_to_num(steps, nan=1.0)
+    if (steps == 1).all():
+        return None
+    bars.notes.append(
+        "The file's returns have dividends or splits that its prices lack, which are counted. "
+        'To leave them out, set adjusted = "all".'
+    )
+    bars.shown.add("none")
     return bars.running(steps)
 
 
 def _splits(bars: Listings) -> Floats:
     """New shares for each old one, unless the file's large splits all show another convention."""
     ratios = np.where(bars["split"] > 0, bars["split"], 1)
+    # No stock splits twice running, so a ratio that repeats is the running product.
+    if ((ratios != 1) & (ratios == bars.before(ratios))).any():
+        ratios = bars.steps(ratios)
     ratios[bars.starts] = 1
     at = np.flatnonzero(ratios != 1)
     powers = bars.powers_shown(ratios, _LARGE_SPLIT)
-    implied = set(powers[~np.isnan(powers)]) - ({0} if bars.stated == "none" else set())
+    implied = set(powers[~np.isnan(powers)]) - ({0} if bars.declared_raw else set())
     if implied <= {1}:
         return ratios
     first = bars.earliest(at)
-    if len(implied) > 1 or abs(np.log(ratios[first])) < np.log(_LARGE_SPLIT):
+    against_vendor = implied == {0} and bars.basis == BY_VENDOR
+    if len(implied) > 1 or against_vendor or abs(np.log(ratios[first])) < np.log(_LARGE_SPLIT):
         raise InputError(
             f"{bars.place(first)} has a split on {bars.day(first)}, and the file's large splits do "
-            'not all fit its prices. Set adjusted = "splits" if the prices hold them already, or '
+            'not all fit its prices. Set adjusted = "splits" or "all" if they are adjusted, or '
             'columns = { split_divisor = "<its header>" } if two for one is written 0.5.'
         )
     if implied == {0}:
@@ -71,14 +103,21 @@ def _splits(bars: Listings) -> Floats:
 
 def _dividends(bars: Listings) -> Floats:
     paid = np.nan_to_num(bars["dividend"])
-    second = bars.starts[np.diff(bars.starts, append=len(paid)) > 1] + 1
-    yearly = bars.columns[second[(paid[second] > 0) & (paid[second - 1] > 0)]]
-    if len(yearly):
-        bars.notes.append(
-            f"The dividend of {bars.symbols[yearly[0]]} is not applied: it is on row after row, so "
-            "it is a yearly rate and no payment."
+    if (impossible := paid > np.maximum(bars.before(bars["close"]), bars["close"])).any():
+        row = int(impossible.argmax())
+        raise InputError(
+            f"{bars.place(row)} has a dividend on {bars.day(row)} of more than its price. If it "
+            "is in another unit, say what to multiply it by, as in units = { dividend = 0.01 }."
         )
-    return np.where(np.isin(bars.columns, yearly), 0, paid)
+    at = np.flatnonzero((paid > bars["close"] * _MOST_INTEREST_A_DAY) & (paid == bars.before(paid)))
+    at = at[bars.dates[bars.rows[at]] - bars.dates[bars.rows[at - 1]] < _WORKING_WEEK]
+    if not len(at):
+        return paid
+    bars.notes.append(
+        f"The dividend of {bars.symbols[bars.columns[at[0]]]} is not applied from "
+        f"{bars.day(at[0])} on: it is on row after row, so it is a rate and no payment."
+    )
+    return np.where(bars.so_far(np.isin(np.arange(len(paid)), at)), 0, paid)
 
 
 def _reference_steps(bars: Listings, reference: Floats, role: str) -> Floats:
@@ -100,30 +139,36 @@ def _reference_steps(bars: Listings, reference: Floats, role: str) -> Floats:
             "dividends. To leave it unused, rename it: "
             f'columns = {{ vendor_{role} = "<its header>" }}.'
         )
+    _leave_out_lost_days(bars, steps)
     return steps
 
 
 def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     """After rows that the file has lost, a reference price shows their move and no dividend."""
     at = np.flatnonzero((np.abs(np.log(steps)) < np.log(LARGE_STEP)) & (steps != 1))
-    days = bars.dates.to_numpy().astype("M8[D]")
-    if not len(at) or np.median(np.diff(days).astype(int)) > _MOST_DAYS_LOST:
-        return
-    missing = np.busday_count(days[bars.rows[at - 1]] + 1, days[bars.rows[at]])
+    missing = bars.weekdays_before(at)
     at, missing = at[missing > 0], missing[missing > 0]
+    # The file's own dividends tell which it was.
+    if not len(at) or bars.values.keys() & {"dividend", "dividend_factor"}:
+        steps[at] = np.nan
+        return
     rows = bars.rows[at]
-    stepping, priced = (np.bincount(some, minlength=len(days))[rows] for some in (rows, bars.rows))
+    stepping, priced = (np.bincount(some)[rows] for some in (rows, bars.rows))
     # A dividend cannot be negative, and companies do not all pay on one day.
     lost = (steps[at] < 1) | ((stepping > 1) & (2 * stepping > priced))
-    steps[at[lost]] = 1
+    steps[at[lost]] = np.nan
     if lost.any():
         day = bars.day(bars.earliest(at[lost]))
         bars.notes.append(f"Rows before {day} are missing. Their move is no dividend.")
-    no_holiday = np.isin(bars.dates[rows].month, _MONTHS_WITHOUT_CHINESE_HOLIDAYS)
-    doubtful = ~lost & (rows == bars.rows[at - 1] + 1) & (missing <= _MOST_DAYS_LOST) & no_holiday
-    doubtful &= steps[at] > _LARGE_DIVIDEND
-    doubtful &= np.array([bool(a_share(bars.symbols[one])) for one in bars.columns[at]], bool)
-    if doubtful.any() and bars.stated != "none":
+    # The market was open if other symbols have the day or, in China, if no holiday falls then.
+    alone, days = rows - bars.rows[at - 1] > 1, bars.dates[rows]
+    chinese = np.array([bool(a_share(bars.symbols[column])) for column in bars.columns[at]], bool)
+    in_term = np.searchsorted(_NO_HOLIDAYS, 100 * days.month + days.day, "right") % 2 == 1
+    # Once one symbol's row is known to be lost, so may any other's be.
+    beside_others = 1 if (lost & alone).any() else _DOUBTFUL_AMONG_OTHERS
+    least = np.where(alone, beside_others, np.where(chinese & in_term, _DOUBTFUL_ALONE, np.inf))
+    doubtful = ~lost & (missing <= _MOST_DAYS_LOST) & (steps[at] > least)
+    if doubtful.any() and not bars.declared_raw:
         first = at[doubtful][0]
         raise InputError(
             f"{bars.place(first)} has a new reference price on {bars.day(first)}, after a trading "
@@ -136,19 +181,3 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
             f"{bars.day(bars.earliest(at[~lost]))}. If rows are lost there instead, their move "
             "counts as one."
         )
-
-
-def refuse_unnamed_return(bars: Listings) -> None:
-    """A column of returns that is the change in price but for some gains shows lost dividends."""
-    change = bars["close"] / bars.before(bars["close"]) - 1
-    rounding = _LEAST_CONFLICT + CENT / bars["close"]
-    for unit in (1, 0.01):
-        excess = (bars["file_return"] * unit - change) / rounding
-        more, less = np.flatnonzero(excess > 1), (excess < -1).sum()
-        agreed = ((np.abs(excess) < 0.2) & (np.abs(change) > rounding)).sum()
-        if len(more) > 3 * less and agreed > 4 * len(more):
-            raise InputError(
-                f"{bars.place(more[0])} has a return on {bars.day(more[0])} that its prices "
-                "lack, as on a dividend or a split. To count those, set columns = { total_return = "
-                '"<its header>" }, or percent_change if in percent. If not, set adjusted = "all".'
-            )

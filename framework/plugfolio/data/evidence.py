@@ -4,19 +4,20 @@ import re
 from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
-from plugfolio.arrays import Floats
+from plugfolio.arrays import Floats, Ints
 from plugfolio.data.aliases import plain
 from plugfolio.data.dates import Stamps
 from plugfolio.data.description import BY_VENDOR
 from plugfolio.data.market import PRICES
 from plugfolio.data.table import InputTable
-from plugfolio.data.units import bounds, first_day_bounds
-from plugfolio.errors import InputError, listed
+from plugfolio.data.units import first_day_bounds
+from plugfolio.errors import listed
 
 _RETURNS = ("total_return", "delisting_return", "change", "percent_change")
 # No header has these roles unless a vendor or the user says so.
-_FACTORS = ("split_divisor", "split_factor", "dividend_factor", "applied_factor")
+_FACTORS = ("split_divisor", "split_gain", "split_factor", "dividend_factor", "applied_factor")
 SPECIAL_ROLES = (*_RETURNS, *_FACTORS, "traded_close")
 _RUNNING = ("adj_factor", "adj_close", "adj_divisor")
 # What is still to be applied, by what the prices are adjusted for. A previous close is adjusted
@@ -24,13 +25,23 @@ _RUNNING = ("adj_factor", "adj_close", "adj_divisor")
 _ALWAYS = ("pre_close", "delisting_return")
 _UNNAMED = ("file_factor", "file_return")
 _DIVIDENDS = (*_ALWAYS, "adj_close", "total_return", "dividend", "dividend_factor", "adj_factor")
-_EVERYTHING = (*_DIVIDENDS, *_UNNAMED, "change", "adj_divisor", "split", "split_divisor")
+_SPLITS = ("adj_divisor", "split", "split_divisor", "split_gain")
+_EVERYTHING = (*_DIVIDENDS, *_SPLITS, *_UNNAMED, "change")
 _TO_APPLY = {"all": _ALWAYS, "splits": _DIVIDENDS, "none": _EVERYTHING, None: _EVERYTHING}
+# How two of a kind combine.
+_DAILY_EVENTS = {
+    "dividend": np.add,
+    "split_gain": np.add,
+    "split": np.multiply,
+    "split_divisor": np.multiply,
+}
 _COMPLETE = {"adj_close", "adj_factor", "total_return"}
-_RETURN = re.compile(r"(daily|total)?ret(urns?)?|pctch(an)?ge?|changepct|涨跌幅")
+_RETURN = re.compile(r"(daily|total)?ret(urns?)?|pctch(an)?ge?|change(pct|percent|ratio)|涨跌幅")
 _LOOKALIKES = {
-    "dividend": re.compile(r"(cash|ex)?div(?!is)(?!.*(yield|yld|ttm|rat|pay))|.*(分红|派息)"),
-    "split": re.compile(r"(stock|share)?split|.*(送股|转增)"),
+    "dividend": re.compile(
+        r"(cash|ex)?div(?!is)(?!.*(yield|yld|ttm|rat|pay))|distrib|.*(分红|派息)"
+    ),
+    "split": re.compile(r"(stock|share)?split|retx$|stkdiv|(adj|cum).*fac|.*(送股|转增)"),
     "open": re.compile(r"(?!.*open(int|time)|timeopen).*(open|开盘)"),
     "volume": re.compile(r".*(volume|成交量)"),
 }
@@ -43,10 +54,11 @@ def take_evidence(table: InputTable, numbers: dict[str, Floats]) -> dict[str, Fl
         # A column of words is something else, but "2:1" is a split that would be lost.
         if not found and re.search(r"\d", "".join(table.labels(table.roles[role]).names)):
             table.numbers(table.roles[role])
+    units = table.description.vendor.units | (table.description["units"] or {})
     for role in numbers.keys() & {"pre_close", "split", "dividend"}:
-        found[role] = numbers[role]
+        found[role] = numbers[role] * units[role] if role in units else numbers[role]
     for role in table.roles.keys() & SPECIAL_ROLES:
-        found[role] = table.read_numbers(table.roles[role])[0]
+        found[role] = table.read_numbers(table.roles[role])[0] * units.get(role, 1)
     if "split_factor" in found:
         running = found.pop("split_factor")
         found["adj_divisor"] = 1 / np.where(running > 0, running, np.nan)
@@ -57,7 +69,7 @@ def take_evidence(table: InputTable, numbers: dict[str, Floats]) -> dict[str, Fl
                 "change", close - (close / (1 + found["percent_change"] / 100)).round(3)
             )
         del found["percent_change"]
-    if not found:
+    if found.keys() <= {"delisting_return"}:
         alike = [name for name in numbers if _RETURN.fullmatch(plain(name).removeprefix("file"))]
         if alike and not table.description["vendor"]:
             found["file_return"] = numbers[alike[0]]
@@ -94,8 +106,11 @@ def still_to_apply(
     factors = found.keys() - {"pre_close", "change", *_UNNAMED}
     if (least > 1 or most < 1) and ("pre_close" in found or not factors):
         described.settle("adjusted", "all", "amount over volume is no price of that day")
-    elif region == "cn" and "adj_factor" in found and "pre_close" not in found:
-        _refuse_factor_held(table, numbers)
+    # This is yfinance's header, and only prices that are off the tick can hold its dividends.
+    if table.roles.get("dividend") == "Dividends" and found.keys() == {"dividend"}:
+        cents = 100 * numbers["close"][stamps == stamps.min()]
+        if not np.allclose(cents, cents.round(), 3e-7, 0, equal_nan=True):
+            described.settle("adjusted", "all", "yfinance's header, and prices off the tick")
     # A vendor whose prices usually hold everything has sent others, if a factor comes with them.
     if vendor.adjusted != "all" or found.keys() <= {"pre_close"}:
         described.settle("adjusted", vendor.adjusted, BY_VENDOR)
@@ -111,6 +126,23 @@ def still_to_apply(
     return kept
 
 
+def move_to_priced_rows(
+    found: dict[str, Floats], close: Floats, symbols: Ints, stamps: Stamps
+) -> None:
+    """A dividend or split on a row with no price counts at its symbol's next price."""
+    for role in found.keys() & _DAILY_EVENTS:
+        combine = _DAILY_EVENTS[role]
+        happened = (found[role] > 0) & (found[role] != combine.identity)
+        if not (stranded := happened & ~(close > 0)).any():
+            continue
+        rows = pd.DataFrame({"stamp": stamps, "symbol": symbols}).reset_index().sort_values("stamp")
+        sides = rows[stranded[rows.index]], rows[close[rows.index] > 0]
+        pairs = pd.merge_asof(*sides, on="stamp", by="symbol", direction="forward").dropna()
+        values = np.where(happened & ~stranded, found[role], combine.identity)
+        combine.at(values, pairs["index_y"].to_numpy(int), found[role][pairs["index_x"]])
+        found[role] = values
+
+
 def _restore(
     table: InputTable, numbers: dict[str, Floats], found: dict[str, Floats], scale: Floats
 ) -> bool:
@@ -121,7 +153,11 @@ def _restore(
         )
         return False
     scale = np.where(scale > 0, scale, np.nan)
-    found.setdefault("adj_close", numbers["close"])
+    holds_splits_alone = table.description.vendor.adjusted == "splits"
+    if "adj_close" not in found and "dividend" in found and holds_splits_alone:
+        found["adj_divisor"], found["dividend"] = 1 / scale, found["dividend"] / scale
+    else:
+        found.setdefault("adj_close", numbers["close"])
     for name in numbers.keys() & {*PRICES, "vwap", "volume"}:
         values = numbers[name] * scale if name == "volume" else numbers[name] / scale
         # Single precision leaves a price just off its tick.
@@ -129,17 +165,6 @@ def _restore(
             np.isclose(values, values.round(3), 3e-7, 0), values.round(3), values
         )
     return True
-
-
-def _refuse_factor_held(table: InputTable, numbers: dict[str, Floats]) -> None:
-    if table.description["adjusted"] or not numbers.keys() >= {"volume", "amount"}:
-        return
-    least, most = bounds(numbers)
-    if ((least > 1) | (most < 1)).sum() > len(least) / 4:
-        raise InputError(
-            f"{table.source} has a factor, but amount over volume is often no price of its day, as "
-            'if the prices held the factor already. Set adjusted = "all" if they do, or "none".'
-        )
 
 
 def _note_unused(table: InputTable, applied: Collection[str]) -> None:

@@ -16,6 +16,7 @@ from plugfolio.data.layout import UNNAMED, with_constant
 from plugfolio.data.limits import refuse_over
 from plugfolio.data.market import PRICES, Market
 from plugfolio.data.packed import Column, stepped
+from plugfolio.data.stamps import column_dates, row_stamps
 from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError
 
@@ -129,16 +130,18 @@ def _dates(table: InputTable) -> tuple[Stamps, Stamps]:
     dated = "date" in roles and roles["date"] not in (roles.get("period"), roles.get("published"))
     if "published" in roles:
         undated = dated and np.isnat(period).all()
-        published = table.dates(roles["published"])
+        published = column_dates(table, roles["published"])
+        if np.isnat(period).all() and not dated and _all_quarter_ends(published):
+            period = published
         # No report is out as its period ends, so such a date is only the period's.
         at_the_end = (published <= period) & (published > period - 7 * DAY)
         published = np.where(at_the_end, blank, published)
-        return published, table.dates(roles["date"]) if undated else period
+        return published, column_dates(table, roles["date"]) if undated else period
     if not dated:
         if np.isnat(period).all():
             table.header("published")
         return blank, period
-    dates = table.stamps()
+    dates = row_stamps(table)
     if not np.isnat(period).all():
         return np.where(dates <= period, blank, dates), period
     # A date of unknown meaning is taken for the kind that cannot look ahead.
@@ -149,7 +152,15 @@ def _dates(table: InputTable) -> tuple[Stamps, Stamps]:
 def _are_period_ends(dates: Stamps) -> bool:
     """Publications are spread through the month; periods end with it, bar a few fiscal years."""
     codes, days = pd.factorize(pd.DatetimeIndex(dates).dropna())
-    return bool(days.is_quarter_end.any() and days.is_month_end[codes].mean() > 0.8)
+    # A fiscal year of 52 weeks ends its quarters on the weekend nearest to a month's end.
+    weekends = (days.day_of_week > 4) & ((days + 7 * DAY).month != (days - 4 * DAY).month)
+    quarterly = days.is_quarter_end.any() or (len(days) > 2 and weekends.all())
+    return bool(quarterly and (days.is_month_end | weekends)[codes].mean() > 0.8)
+
+
+def _all_quarter_ends(dates: Stamps) -> bool:
+    days = pd.DatetimeIndex(dates).dropna().unique()
+    return len(days) > 2 and bool(days.is_quarter_end.all())
 
 
 def _period_ends(table: InputTable) -> Stamps:
@@ -166,7 +177,7 @@ def _period_ends(table: InputTable) -> Stamps:
     elif texts.str.fullmatch(r"((FY)?\d{4})?").all():
         texts = texts.str[-4:] + "Q4"
     else:
-        return table.dates(table.header("period", "year"))
+        return column_dates(table, table.header("period", "year"))
     codes, names = pd.factorize(texts.fillna(""))
     return read_dates(list(names), None)[0][codes]
 

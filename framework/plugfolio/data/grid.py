@@ -40,6 +40,9 @@ class Grid:
                 f"Dates with only blank rows are left out: {len(blank)}, from {shown(blank[0])}."
             )
         self.dates = pd.DatetimeIndex(np.sort(stamps[priced & ~np.isnat(stamps)]), name="date")
+        # What holders received after the very last bar still needs a bar of its own.
+        if any(_delists_on(part, self.dates[-1]) for part in parts):
+            self.dates = self.dates.insert(len(self.dates), self.dates[-1] + pd.offsets.BDay())
         self.shape = len(self.dates), len(self.symbols)
         refuse_over("dates x symbols", self.shape[0] * self.shape[1], source)
         self.utc_offsets = (
@@ -61,9 +64,11 @@ class Grid:
         if self._firsts is None:
             return values
         least, most = (way.reduceat(values, self._firsts) for way in (np.fmin, np.fmax))
-        # CRSP repeats a day's row for each of its payments, and has them all in the return.
-        if name == "dividend" and "total_return" in self._parts[0].roles:
-            return np.add.reduceat(np.nan_to_num(values), self._firsts)
+        vendor = self._parts[0].description.vendor
+        if vendor.row_for_each_payment and name in ("dividend", "split_gain"):
+            # Files that overlap repeat a payment, which is still one.
+            again = (values == np.roll(values, 1)) & ~np.isin(np.arange(len(values)), self._firsts)
+            return np.add.reduceat(np.nan_to_num(values) * ~again, self._firsts)
         if (differs := most - least > 1e-9 * np.abs(most)).any():
             self._refuse_repeat(name, values, int(differs.argmax()))
         return most
@@ -129,6 +134,13 @@ class Grid:
 
 def _joined(arrays: list[np.ndarray]) -> np.ndarray:
     return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+def _delists_on(part: PriceRows, day: pd.Timestamp) -> bool:
+    if "delisting_return" not in part.evidence:
+        return False
+    paid = (part.evidence["delisting_return"] >= -1) & (part.numbers["close"] > 0)
+    return bool((part.times.stamps[paid] >= day).any())
 
 
 def _counts_as_a_bar(part: PriceRows) -> Bools:

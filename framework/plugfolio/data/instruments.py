@@ -15,6 +15,7 @@ _CHINESE = {
     "cn-b-share": {"SH": "900", "SZ": "20[01]"},
     "cn-index": {"SH": "000", "SZ": "399", "BJ": "899"},
 }
+_DEAREST_A_SHARE = 3000
 _B_SHARE_CURRENCIES = {"SH": "USD", "SZ": "HKD"}
 
 
@@ -64,4 +65,4 @@ def _in_fen(market: Market, column: int, kind: str) -> bool:
         return False
     first = min(market.spans[0][column], len(market) - 1)
     close = market.cells("raw_close", np.array([first]), np.array([column]))[0]
-    return bool(close < 100 or close % 1)
+    return bool(close < 100 or (close % 1 and close < _DEAREST_A_SHARE))

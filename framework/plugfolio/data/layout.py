@@ -286,5 +286,8 @@ def _are_bars(rows: Sequence[Sequence[str]], candles: bool) -> bool:
     if bars.shape[1] < 4:
         return False
     ranged = (bars[:, 1] == bars[:, :4].max(axis=1)) & (bars[:, 2] == bars[:, :4].min(axis=1))
-    sure = bars.shape[1] < 6 or candles or (bars[:, 4] % 1 == 0).all()
+    fifth = bars[:, 4:5].T
+    # Kraken's interface puts the mean price there.
+    candles &= not ((fifth >= bars[:, 2]) & (fifth <= bars[:, 1])).all()
+    sure = bars.shape[1] < 6 or candles or (fifth % 1 == 0).all()
     return bool(ranged.mean() > 0.9 and sure)

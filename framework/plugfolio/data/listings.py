@@ -9,11 +9,13 @@ import pandas as pd
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.dates import shown
+from plugfolio.data.description import SET_BY_USER
 
 CENT = 0.0101
 # No day's trading imitates or hides a step this large, so prices can be checked against it.
 LARGE_STEP = 1.25
 _DAYS_MOVE = 0.15
+_LONGEST_DAILY_STEP = 3
 
 
 @dataclass
@@ -28,9 +30,9 @@ class Listings:
     source: str
     notes: list[str]
     chinese: bool
-    # What the user or the vendor says that the prices are adjusted for; and what else shows it.
-    stated: str | None
+    # What the prices are adjusted for, as far as is known before the checks here, and how.
     adjusted: str | None
+    basis: str | None
     # What the checks here find them to be adjusted for.
     shown: set[str] = field(default_factory=set)
 
@@ -41,6 +43,21 @@ class Listings:
     def starts(self) -> Ints:
         """Where each symbol's rows begin."""
         return np.flatnonzero(np.append(True, self.columns[1:] != self.columns[:-1]))
+
+    @property
+    def declared_raw(self) -> bool:
+        return (self.adjusted, self.basis) == ("none", SET_BY_USER)
+
+    def weekdays_before(self, at: Ints) -> Ints:
+        """How many weekdays have no row just before each of these; 0 if the bars are longer."""
+        days = self.dates.to_numpy().astype("M8[D]")
+        if len(days) < 2 or np.median(np.diff(days).astype(int)) > _LONGEST_DAILY_STEP:
+            return np.zeros(len(at), int)
+        return np.busday_count(days[self.rows[at - 1]] + 1, days[self.rows[at]]).clip(0)
+
+    def so_far(self, marks: Bools) -> Ints:
+        """How many of its symbol's rows are marked, up to each row."""
+        return pd.Series(marks).groupby(self.columns).cumsum().to_numpy()
 
     def only(self, kept: Bools) -> "Listings":
         if kept.all():
@@ -89,6 +106,9 @@ class Listings:
         size, move = np.log(steps[at]), np.log(self["close"][at] / self["close"][at - 1])
         powers = np.clip((-move / size).round(), -1, 1)
         fits = np.abs(move + powers * size) < np.minimum(_DAYS_MOVE, np.abs(size) * 0.45)
+        # A halted day only repeats the last close.
+        if "volume" in self.values:
+            fits &= (move != 0) | (self["volume"][at] != 0)
         return np.where(fits, powers, np.nan)
 
     def earliest(self, at: Ints) -> int:

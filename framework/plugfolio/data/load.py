@@ -1,6 +1,6 @@
 """`load`: from the files that a user has to a `Market`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,7 @@ from plugfolio.data.aliases import ALIASES, plain
 from plugfolio.data.benchmark import with_benchmark
 from plugfolio.data.companions import find_symbols, with_delistings, with_sectors
 from plugfolio.data.fundamentals import with_fundamentals
+from plugfolio.data.instruments import instruments
 from plugfolio.data.market import Market
 from plugfolio.data.membership import with_membership
 from plugfolio.data.reader import Reader
@@ -70,6 +71,7 @@ def read_market(settings: ReadSettings, registry: Registry | None = None) -> Mar
         market = with_benchmark(market, reader.prices(files, main=False)[0], files[0].name)
     if settings.symbols is not None:
         market = _only(market, settings.symbols)
+    market = replace(market, notes=tuple(dict.fromkeys([*market.notes, *_doubts(market)])))
     _refuse_unused(settings.columns, reader.headers)
     pa.default_memory_pool().release_unused()
     return market
@@ -82,6 +84,22 @@ def _as_stated(market: Market, settings: ReadSettings) -> Market:
     if settings.currency:
         market = replace(market, currencies=dict.fromkeys(market.symbols, settings.currency))
     return market
+
+
+def _doubts(market: Market) -> Iterator[str]:
+    """What the files leave open, and a study would otherwise pass over."""
+    figures = market.fundamentals or market.has("total_shares") or market.has("float_shares")
+    if figures and not market.true_levels:
+        yield (
+            "Nothing shows that the prices are as they traded, so built-in features work out no "
+            'yield, market value or turnover from them. If they are, set adjusted = "none".'
+        )
+    by_currency = {one.currency: one.code for one in instruments(market)}
+    if by_currency.get("", "").isalpha() and (others := by_currency.keys() - {"", "USD"}):
+        yield (
+            f"{by_currency['']} has no known currency, and is traded as if in {min(others)}, like "
+            f"{by_currency[min(others)]}. If it is not, convert the prices or study them apart."
+        )
 
 
 def _refuse_unused(columns: Mapping[str, str] | list[str] | None, headers: set[str]) -> None:

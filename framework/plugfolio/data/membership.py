@@ -20,6 +20,7 @@ from plugfolio.data.dates import DAY
 from plugfolio.data.layout import long_form
 from plugfolio.data.market import Market
 from plugfolio.data.packed import stepped
+from plugfolio.data.stamps import row_stamps
 from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError, listed
 
@@ -61,7 +62,7 @@ def _spells(table: InputTable, market: Market) -> pd.DataFrame:
             pd.DataFrame(
                 {
                     "symbol": table.labels(table.roles[side]).spelt_out(),
-                    "start": table.stamps(),
+                    "start": row_stamps(table),
                     "joins": side == "added",
                 }
             )
@@ -139,7 +140,7 @@ def _joins(table: InputTable, rows: pd.DataFrame) -> np.ndarray | None:
 
 def _from_log(log: pd.DataFrame) -> pd.DataFrame:
     """Spells from additions and removals."""
-    log = log.assign(on_list=False, weight=np.nan).sort_values(
+    log = log.assign(on_list=False, weight=log.get("weight", np.nan)).sort_values(
         ["start", "joins"], ignore_index=True
     )
     log["end"] = log.groupby("symbol")["start"].shift(-1).fillna(FOREVER)

@@ -87,7 +87,7 @@ def _factor(
     bars = Listings(
         *(grid.rows, grid.columns, values, grid.dates, grid.symbols, grid.source, grid.notes),
         chinese=all(part.region == "cn" for part in parts),
-        stated=_agreed(part.description.stated("adjusted") for part in parts),
+        basis=_agreed(part.description.basis("adjusted") for part in parts),
         adjusted=_agreed(part.description["adjusted"] for part in parts),
     ).only(values["close"] > 0)
     factor = find_factor(bars)
@@ -116,7 +116,6 @@ class _LastBars:
         after = np.minimum(at + 1, len(close) - 1)
         goes_on = (grid.columns[after] == grid.columns[at]) & (close[after] > 0) & (after > at)
         kept = (grid.columns[before] == grid.columns[at]) & (before <= at) & ~goes_on
-        kept &= rows < grid.shape[0]
         self.rows, self.columns = rows[kept], grid.columns[at[kept]]
         self.returns = np.zeros(0) if returns is None else returns[at[kept]]
         self.prices = close[before[kept]] * np.maximum(1 + self.returns, _ALL_BUT_NOTHING)
@@ -182,7 +181,9 @@ def _currencies(parts: Sequence[PriceRows], grid: Grid, pairs: pd.Series | None)
     }
     if pairs is None:
         return stated
-    pairs = pairs[~pairs.index.isin(list(stated))]
+    # Yahoo's spelling for pence differs from pounds only in its case.
+    pairs = pairs[~pairs.index.isin(list(stated))].replace("GBp", "GBX").map(str.upper)
+    pairs = pairs[~pairs.reset_index().duplicated().to_numpy()]
     if pairs.index.has_duplicates:
         symbol = pairs.index[pairs.index.duplicated()][0]
         raise InputError(

@@ -12,7 +12,8 @@ from plugfolio.data.market import Market
 from plugfolio.data.prices import assemble
 from plugfolio.data.settings import FileSettings, ReadSettings
 from plugfolio.data.sources import Data, DataFile, find_sources
-from plugfolio.data.table import AmbiguousDates, InputTable
+from plugfolio.data.stamps import AmbiguousDates
+from plugfolio.data.table import InputTable
 from plugfolio.data.vendors import Vendors, installed_vendors
 from plugfolio.errors import InputError, listed
 from plugfolio.host.registry import Registry

@@ -51,7 +51,7 @@ Multiple = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 class FileSettings(BaseModel):
     """What a user can say of a file. It outranks whatever the reader would find out."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     vendor: str | None = None
     encoding: Annotated[str, AfterValidator(_known_encoding)] | None = None

@@ -12,6 +12,7 @@ from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
+from plugfolio.data.stamps import row_stamps, utc_offsets
 from plugfolio.data.table import InputTable
 from plugfolio.data.zones import on_clock_of
 from plugfolio.errors import InputError
@@ -65,12 +66,12 @@ def load_signals(source: Data, market: Market, settings: ReadSettings | None = N
 
 def _bars_of(table: InputTable, market: Market) -> tuple[Stamps, Ints]:
     """Each row's time, and the bar at whose close it counts, or -1."""
-    stamps, dates = table.stamps(), market.dates.to_numpy()
+    stamps, dates = row_stamps(table), market.dates.to_numpy()
     days = stamps.astype("M8[D]")
     if not is_intraday(market.dates):
         stamps = days.astype(stamps.dtype)
     elif (stamps != days)[~np.isnat(stamps)].any():
-        stamps = on_clock_of(market.dates, market.utc_offsets, stamps, table.utc_offsets())
+        stamps = on_clock_of(market.dates, market.utc_offsets, stamps, utc_offsets(table, stamps))
     elif not np.isin(stamps, dates).any():
         # A score dated only by its day may have used that day's close.
         last = dates[dates.searchsorted(days + DAY) - 1]

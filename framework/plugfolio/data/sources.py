@@ -19,7 +19,6 @@ from typing import IO, Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 from python_calamine import CalamineError, CalamineWorkbook
 
 from plugfolio.data.aliases import is_bar_field
@@ -219,6 +218,9 @@ def _written(cell: object, mark: str = ".") -> str:
 def _from_parquet(
     opener: Callable[[], IO[bytes]], name: str, description: Description
 ) -> InputTable:
+    # It is slow to import, and text files do not need it.
+    import pyarrow.parquet as pq
+
     origin = name
     if not Path(name).is_file():
         with opener() as member:

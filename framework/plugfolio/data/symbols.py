@@ -37,10 +37,15 @@ _TRIMMINGS = re.compile(
 )
 _DOLLARS = "USDT|USDC|BUSD|FDUSD"
 _MONEY = "USD|EUR|GBP|JPY|CHF|AUD|CAD|NZD|CNY|KRW"
-# BTC-USD, ETH/BTC, BTCUSDT or XBTUSD, but not EUR/USD. The last group is what it is quoted in.
+_NO_COIN = f"{_MONEY}|XAU|XAG|XPT|XPD|BRL|CNH|DKK|HKD|INR|MXN|NOK|PLN|RUB|SEK|SGD|TRY|ZAR"
+_LARGE_COINS = "BTC|XBT|ETH|SOL|XRP|ADA|DOGE|LTC|BNB|BCH|DOT|AVAX|LINK|SHIB|XLM|XMR|TRX"
+# BTC-USD, ETH/BTC, BTCUSDT, XBTUSD or KRW-BTC, but not EUR/USD. The group is what it is quoted in.
 COIN = re.compile(
-    rf"(?!(?:{_MONEY}|XAU|XAG)[-/_])[A-Z\d]{{2,}}[-/_]({_DOLLARS}|{_MONEY}|BTC|ETH)(?:[-:].*)?"
-    rf"|[A-Z\d]{{2,}}?({_DOLLARS})(?:\.P)?|(?:BTC|XBT|ETH)({_MONEY}|BTC)"
+    r"(?:[A-Z]+:)?(?:"
+    rf"(?!(?:{_NO_COIN})[-/_])[A-Z\d]{{2,}}[-/_]({_DOLLARS}|{_MONEY}|BTC|ETH)(?:[-:].*)?"
+    rf"|[A-Z\d]{{2,}}?({_DOLLARS})(?:\.P)?"
+    rf"|T?(?:{_LARGE_COINS})({_MONEY}|BTC)"
+    rf"|(KRW)-(?!{_NO_COIN})[A-Z]{{3,}})"
 )
 _PARTITION = re.compile(r"(?i)\b(?:symbol|ticker|code)=([^/\\]+)")
 _NAMELESS = re.compile(r"(?i)prices?|data|daily|history|bars|ohlcv?|quotes")
@@ -59,8 +64,9 @@ def a_share(symbol: str) -> str | None:
 
 def currency_and_zone(symbol: str) -> list[str]:
     """Those of the exchange that `symbol` names, as in VOD.L, or two blanks."""
-    _, dot, suffix = symbol.upper().rpartition(".")
-    return _BY_SUFFIX.get(chinese_code(symbol)[1] or (dot and suffix), ["", ""])
+    suffix = re.search(r"\.([A-Z]+)$| ([A-Z]{2}) EQUITY$", symbol.upper())
+    venue = chinese_code(symbol)[1] or (suffix and (suffix[1] or suffix[2]))
+    return _BY_SUFFIX.get(venue or "", ["", ""])
 
 
 def chinese_code(symbol: str) -> tuple[str, str]:

@@ -16,37 +16,26 @@ import pyarrow.compute as pc
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.aliases import ALIASES, assign, plain
 from plugfolio.data.dates import (
-    Offsets,
-    Stamps,
-    Unsettled,
     is_full_date,
-    read_dates,
-    read_offsets,
-    read_time,
 )
 from plugfolio.data.description import SET_BY_USER, Description
 from plugfolio.data.numbers import MISSING, decimal_mark, read_numbers
 from plugfolio.data.symbols import with_zeros
-from plugfolio.data.text import Places, TextColumn, clean, is_text, iso_dates
+from plugfolio.data.text import Places, TextColumn, as_numpy, clean, is_text
 from plugfolio.errors import InputError, listed
 
 _SAMPLE = 2000
-_OPEN_ENDS = ("present", "current", "now", "至今")
 _TICKERS = ("DAY", "DT", "TS", "TIME", "DATA")
 _CHINESE_CODES = ("stkcd", "股票代码", "证券代码", "代码")
 _NOT_NUMBERS = ("date", "time", "symbol", "name", "sector", "start_date", "end_date", "period")
-_NOT_ASCII = re.compile(r"[^\0-\x7f]")
+# These accents are the same in the old encodings of western and central Europe.
+_UNCONFIRMED = re.compile(r"(?i)[^\0-\x7fáâäçéëíîóôöúüß]|[^\0-\x7f]{3}")
 # No name has a Chinese character inside a Latin word, or three accents in a row.
-_GARBLED = re.compile(r"[a-z][\u3400-\u9fff]|[\u3400-\u9fff][a-z]|[\xa1-\xff]{3}")
-SUMMARY = re.compile(r"(?i)(grand |sub)?total|sum|average|avg|mean|median|m(in|ax)|[合总]计|平均")
+_GARBLED = re.compile(r"[a-z][\u3400-\u9fff]|[\u3400-\u9fff][a-z]|[\xa1-\u2122]{3}|[\ue000-\uf8ff]")
 _YES = re.compile(r"(?i)-?1(\.0*)?|true|t|yes|y|是")
 _NO = re.compile(r"(?i)0(\.0*)?|false|f|no|n|否")
 _HALTED = re.compile(r"(?i).*停牌.*|suspended|halted")
 _TRADING = re.compile(r"(?i)交易|正常.*|复牌|xd|xr|dr|trading|active|normal")
-
-
-class AmbiguousDates(InputError):
-    """The file does not say whether days or months come first."""
 
 
 @dataclass
@@ -161,7 +150,7 @@ class InputTable:
 
     def symbols(self, header: str) -> TextColumn:
         codes, names = self.labels(header)
-        self.refuse_garbled(header, TextColumn(codes, names), _NOT_ASCII)
+        self.refuse_garbled(header, TextColumn(codes, names), _UNCONFIRMED)
         return TextColumn(codes, with_zeros(names, plain(header) in _CHINESE_CODES))
 
     def texts(self, header: str) -> TextColumn:
@@ -234,47 +223,6 @@ class InputTable:
         codes, names = self.labels(header)
         return np.array([bool(_HALTED.fullmatch(name)) for name in names], float)[codes]
 
-    def dates(self, header: str, data: Bools | None = None) -> Stamps:
-        """The column on its own zone's clock. NaT for a blank, or a caption above or below.
-
-        `data` marks rows that cannot be captions.
-        """
-        cells = self.fetch(header)
-        if pa.types.is_timestamp(cells.type) and cells.type.tz:
-            cells = pc.local_timestamp(cells)
-        if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-            # A copy, as for numbers.
-            return cells.cast(pa.timestamp("us"), safe=False).to_numpy().copy()
-        stamps = None if "%" in (self.description["date_format"] or "") else iso_dates(cells)
-        return self._written_dates(header, data) if stamps is None else stamps
-
-    def utc_offsets(self) -> Offsets:
-        """How far ahead of UTC each row's date is written; NaT where it does not say."""
-        cells = self.fetch(self.header("date"))
-        if pa.types.is_timestamp(cells.type) and cells.type.tz:
-            return self.dates(self.roles["date"]) - cells.to_numpy().astype("M8[us]")
-        if pa.types.is_temporal(cells.type) or iso_dates(cells) is not None:
-            return np.full(self.length, "NaT", "m8[us]")
-        codes, names = self.labels(self.roles["date"])
-        return read_offsets(names)[codes]
-
-    def stamps(self) -> Stamps:
-        """Each row's date and time. NaT marks a row that is not data; no other may lack a date."""
-        header = self.header("date")
-        stamps = self.dates(header)
-        if (undated := np.isnat(stamps)).any():
-            self._check_undated(undated, header)
-        if "time" in self.roles:
-            codes, names = self.labels(self.roles["time"])
-            times = np.array([read_time(name) for name in names], "m8[us]")[codes]
-            if (wrong := np.isnat(times) & ~undated).any():
-                raise InputError(
-                    self.fault(wrong.argmax(), self.roles["time"], "is not a time of day")
-                    + " Write it as 09:30."
-                )
-            stamps = np.where(times > np.timedelta64(0), stamps.astype("M8[D]") + times, stamps)
-        return stamps
-
     def where(self, keep: Bools) -> InputTable:
         """The rows that `keep` marks."""
         if keep.all():
@@ -294,73 +242,12 @@ class InputTable:
         sample = [clean(value) for value in cells[:5].to_pylist()]
         return 2 * sum(is_full_date(text) for text in sample) > len(sample)
 
-    def _written_dates(self, header: str, data: Bools | None) -> Stamps:
-        codes, names = self.labels(header)
-        date_format = self.description["date_format"]
-        try:
-            distinct, order = read_dates(names, date_format)
-        except Unsettled as doubt:
-            raise AmbiguousDates(
-                self.fault((codes == doubt.position).argmax(), header, str(doubt))
-                + ' Set date_format to "%d/%m/%Y", "%m/%d/%Y" or whatever the file uses.'
-            ) from None
-        self.description.settle("date_format", order, "the only order that fits every date")
-        stamps = distinct[codes]
-        wrong = np.zeros(len(names), bool)
-        caption = wrong.copy()
-        for code in np.flatnonzero(np.isnat(distinct)):
-            said = plain(names[code])
-            if not re.match(MISSING, names[code]) and said not in (plain(header), *_OPEN_ENDS):
-                wrong[code] = True
-                caption[code] = not re.match(r"\d|[A-Za-z]{3,9}\W+\d+\W+\d", names[code])
-        outside = self._outside(np.isnat(stamps)) if data is None else ~data
-        faults = wrong[codes] & ~(caption[codes] & outside)
-        if faults.any():
-            cause = "is not a date"
-            if "%" in (date_format or ""):
-                cause += f' in the format "{date_format}"'
-            raise InputError(
-                self.fault(faults.argmax(), header, cause)
-                + ' Correct it, or give its format, as in date_format = "%d.%m.%Y".'
-            )
-        return stamps
-
-    def _outside(self, undated: Bools) -> Bools:
-        """Marks the rows above the first date and below the last; none if there is no date."""
-        dated = ~undated.reshape(-1, len(self.places.lines))
-        after_first = np.logical_or.accumulate(dated, axis=1)
-        before_last = np.logical_or.accumulate(dated[:, ::-1], axis=1)[:, ::-1]
-        return (after_first ^ before_last).ravel()
-
-    def _check_undated(self, undated: Bools, header: str) -> None:
-        outside = self._outside(undated)
-        for row in np.flatnonzero(outside) if "close" in self.roles else ():
-            cells = {name: clean(self.fetch(name)[row].as_py()) for name in self.headers}
-            priced = re.fullmatch(r"\$?\d[\d.,]*", cells[self.roles["close"]])
-            if priced and not any(map(SUMMARY.match, (cells[header], cells[self.headers[0]]))):
-                cause = "is not a date, though the row has a price"
-                raise InputError(f"{self.fault(row, header, cause)} Correct it or drop the row.")
-        for rows, is_fault in ((undated & ~outside, True), (outside, False)):
-            part = self.where(rows)
-            filled = np.zeros(part.length, bool)
-            for other in self.headers if part.length else ():
-                if other != self.roles.get("symbol"):
-                    codes, names = part.labels(other)
-                    said = [not re.match(MISSING, name) and name != other for name in names]
-                    filled |= np.array(said)[codes]
-            if filled.any():
-                place = part.places[filled.argmax()]
-                if is_fault:
-                    raise InputError(f'{place} has no date in "{header}". Add it or drop the row.')
-                self.notes.append(f"{place} has no date and was left out.")
-
     def read_numbers(self, header: str) -> tuple[Floats, Bools | None]:
         """The column as floats, and a mask of the cells that are neither numbers nor blank."""
         cells = self.fetch(header)
         if not is_text(cells.type):
             try:
-                # A copy, so that Arrow's pool can use one column's memory again for the next.
-                return cells.cast(pa.float64(), safe=False).to_numpy().copy(), None
+                return as_numpy(cells, pa.float64()), None
             except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
                 return np.full(len(cells), np.nan), np.ones(len(cells), bool)
         cells = cells.cast(pa.string())

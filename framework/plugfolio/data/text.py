@@ -10,7 +10,6 @@ import numpy as np
 import pyarrow as pa
 
 from plugfolio.arrays import Ints
-from plugfolio.data.dates import Stamps
 
 _WRAPPED = re.compile(r"""=?"([^"]*)"|'(\d+)""")
 
@@ -55,12 +54,10 @@ class Places:
         return f"{self.source}, {self.word} {self.lines[int(row) % len(self.lines)]}"
 
 
-def iso_dates(cells: pa.ChunkedArray) -> Stamps | None:
-    """The cells as dates if all are in ISO form with no zone, which needs no closer look."""
-    try:
-        return cells.cast(pa.timestamp("us")).to_numpy() if cells.type == pa.string() else None
-    except pa.ArrowInvalid:
-        return None
+def as_numpy(cells: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray:
+    """A copy outside Arrow's pool, which can then use one column's memory again for the next."""
+    chunks = cells.cast(kind, safe=False).chunks or [pa.array([], kind)]
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
 
 
 def is_text(kind: pa.DataType) -> bool:

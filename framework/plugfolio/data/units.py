@@ -61,23 +61,17 @@ def first_day_bounds(columns: Mapping[str, Floats], stamps: Stamps) -> tuple[flo
         return np.nan, np.nan
     traded = (columns["volume"] > 0) & (columns["close"] > 0)
     rows = np.flatnonzero(traded & (stamps == stamps.min(where=traded, initial=stamps.max())))
-    least, most = bounds({name: values[rows] for name, values in columns.items()})
-    return (float(np.median(least)), float(np.median(most))) if len(least) else (np.nan, np.nan)
-
-
-def bounds(columns: Mapping[str, Floats]) -> tuple[Floats, Floats]:
-    """The range of amount / (volume x price) on each row that has all three."""
-    close = columns["close"]
-    rows = (columns["volume"] > 0) & (columns["amount"] > 0) & (close > 0)
-    paid = columns["amount"][rows] / columns["volume"][rows]
-    high, low = (columns.get(name, close)[rows] for name in ("high", "low"))
+    rows = rows[columns["amount"][rows] > 0]
+    if not len(rows):
+        return np.nan, np.nan
+    close, paid = columns["close"][rows], columns["amount"][rows] / columns["volume"][rows]
+    high, low = (columns.get(name, columns["close"])[rows] for name in ("high", "low"))
     slack = _SLACK if "high" in columns else _SLACK_WITHOUT_RANGE
-    return paid / np.fmax(high, close[rows]) / slack, paid / np.where(
-        low > 0, low, close[rows]
-    ) * slack
+    least, most = paid / np.fmax(high, close), paid / np.where(low > 0, low, close)
+    return float(np.median(least) / slack), float(np.median(most) * slack)
 
 
-def is_amount(turnover: Floats, columns: Mapping[str, Floats], stamps: Stamps) -> bool:
-    """Turnover is a rate in China, and the value traded almost everywhere else."""
-    least, most = first_day_bounds({**columns, "amount": turnover}, stamps)
+def give_a_price(columns: Mapping[str, Floats], stamps: Stamps) -> bool:
+    """Whether amount over volume is roughly a price of the first day."""
+    least, most = first_day_bounds(columns, stamps)
     return least < _LOOSELY and most > 1 / _LOOSELY

@@ -57,6 +57,8 @@ class Vendor(_Entry):
     region: str = ""
     # A minus sign marks a price that is a quote and not a trade.
     negative_is_quote: bool = False
+    # A day has a row for each of its dividends and splits, which add up.
+    row_for_each_payment: bool = False
     coin_volume_in_currency: bool = False
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from plugfolio.arrays import Bools, Ints
 from plugfolio.data.dates import DAY, Offsets, Stamps, shown
+from plugfolio.data.stamps import utc_offsets
 from plugfolio.data.symbols import currency_and_zone
 from plugfolio.data.table import InputTable
 from plugfolio.data.text import TextColumn
@@ -16,6 +17,9 @@ from plugfolio.errors import InputError, listed
 _HOUR = np.timedelta64(1, "h")
 # From this time of day in UTC, it may be midnight of the next day somewhere.
 _EASTERN_MIDNIGHT = 10 * _HOUR
+_INDIAN_MIDNIGHT = np.timedelta64(18 * 60 + 30, "m")
+_RIYADH_CLOSE = 15 * _HOUR
+_OPEN_ON_SUNDAYS = ("Africa/Cairo", "Asia/Jerusalem", "Asia/Qatar", "Asia/Riyadh")
 _FRIDAY, _SUNDAY = 4, 6
 
 
@@ -32,7 +36,7 @@ class Times:
         timed = stamps.view("i8") % (DAY // np.timedelta64(1, "us")) != 0
         if not timed.any():
             return
-        self.stamps, self.offsets = stamps.copy(), table.utc_offsets()
+        self.stamps, self.offsets = stamps.copy(), utc_offsets(table, stamps)
         self.in_utc = self.offsets == 0 * _HOUR
         # A symbol whose every time is midnight has dates alone, which no zone may move.
         has_times = np.bincount(symbols.codes, timed, len(symbols.names))[symbols.codes] > 0
@@ -57,13 +61,14 @@ def on_one_clock(
             offsets[rows], in_utc[rows] = one.offsets, one.in_utc
     quotes = _live_quotes(stamps, columns)
     if quotes is None:
-        _refuse_unknown_zones(np.isnat(offsets), columns, symbols, source)
+        _refuse_unknown_zones(stamps, np.isnat(offsets), columns, symbols, source)
         return _by_instant(stamps, offsets)
     if quotes.any():
         notes.append(
             f"Quotes taken during a day that also has a bar are left out: {quotes.sum():,}, from "
             f"{shown(stamps[quotes].min())}."
         )
+    in_utc |= _eastern_midnights(stamps, np.isnat(offsets), columns, symbols, notes)
     in_utc &= (stamps != stamps.astype("M8[D]")) & (columns >= 0) & ~quotes
     stamps[in_utc] = _at_the_exchange(stamps[in_utc], columns[in_utc], symbols, source)
     return np.where(quotes, np.datetime64("NaT"), stamps.astype("M8[D]")).astype("M8[us]"), None
@@ -111,6 +116,28 @@ def _live_quotes(stamps: Stamps, columns: Ints) -> Bools | None:
     return None if between or several.sum() > len(stamps) / 2 else stamps != bars
 
 
+def _may_be_midnight(times: Offsets) -> Bools:
+    on_the_hour = times % _HOUR == 0 * _HOUR
+    return (times >= _EASTERN_MIDNIGHT) & (on_the_hour | (times == _INDIAN_MIDNIGHT))
+
+
+def _eastern_midnights(
+    stamps: Stamps, bare: Bools, columns: Ints, symbols: Sequence[str], notes: list[str]
+) -> Bools:
+    """Marks the daily bars with no zone that are in UTC, as no exchange of theirs has Sundays."""
+    times, weekdays = stamps - stamps.astype("M8[D]"), pd.DatetimeIndex(stamps).day_of_week
+    late = bare & (columns >= 0) & _may_be_midnight(times)
+    behind = np.setdiff1d(columns[late & (weekdays == _SUNDAY)], columns[weekdays == _FRIDAY])
+    zones = np.array([currency_and_zone(symbol)[1] for symbol in symbols])
+    if unplaced := [symbols[column] for column in behind if not zones[column]]:
+        notes.append(
+            f"{listed(unplaced, 3)}: bars from Sunday to Thursday keep their days up to 15:00, and "
+            "are midnights in UTC if later. Set timezone if the times are the exchange's own."
+        )
+    shut = np.where((zones == "")[columns], times > _RIYADH_CLOSE, True)
+    return late & shut & np.isin(columns, behind[~np.isin(zones[behind], _OPEN_ON_SUNDAYS)])
+
+
 def _at_the_exchange(stamps: Stamps, columns: Ints, symbols: Sequence[str], source: str) -> Stamps:
     """Daily bars that are timed in UTC, moved to the day that it was at their exchange."""
     zones = np.array([currency_and_zone(symbol)[1] for symbol in symbols])[columns]
@@ -118,7 +145,7 @@ def _at_the_exchange(stamps: Stamps, columns: Ints, symbols: Sequence[str], sour
         rows = zones == zone
         stamps[rows] = _in_zone(stamps[rows], np.zeros(rows.sum(), "m8[us]"), zone)[0]
     times = stamps - stamps.astype("M8[D]")
-    late = np.flatnonzero((zones == "") & (times >= _EASTERN_MIDNIGHT))
+    late = np.flatnonzero((zones == "") & _may_be_midnight(times))
     rows = pd.DataFrame({"stamp": stamps[late], "time": times[late]}, late).sort_values("stamp")
     # Such a time is a close on its own day if Fridays trade, and else midnight of the next day.
     usual = rows.groupby(columns[rows.index])["time"].transform("first")
@@ -136,17 +163,25 @@ def _at_the_exchange(stamps: Stamps, columns: Ints, symbols: Sequence[str], sour
     return stamps
 
 
-def _refuse_unknown_zones(bare: Bools, columns: Ints, symbols: Sequence[str], source: str) -> None:
+def _refuse_unknown_zones(
+    stamps: Stamps, bare: Bools, columns: Ints, symbols: Sequence[str], source: str
+) -> None:
     """Times with no zone may share a row only if their symbols could be of one place."""
-    if not bare.any():
+    if not bare.any() or len(symbols) == 1:
         return
+    # A ticker of letters alone is taken for American, and anything else with no suffix for local.
+    zones = {
+        currency_and_zone(f"{symbol}.US" if symbol.isalpha() and len(symbol) < 6 else symbol)[1]
+        for symbol in symbols
+    }
     # The offsets of a winter's day stand for the zones, so that Paris goes with Frankfurt.
-    zones = {currency_and_zone(symbol)[1]: symbol for symbol in symbols}
-    places = {zone and pd.Timestamp("2020-01-15", tz=zone).utcoffset() for zone in zones}
-    if len(places) > 1:
+    places = {pd.Timestamp("2020-01-15", tz=zone).utcoffset() for zone in zones - {""}}
+    times = stamps - stamps.astype("M8[D]")
+    sessions = {(times[rows].min(), times[rows].max()) for rows in (bare, ~bare) if rows.any()}
+    if len(places) > 1 or len(sessions) > 1:
         raise InputError(
             f"{source}: the times of {symbols[columns[bare].max()]} have no zone, and "
-            f"{listed(zones.values())} may trade in different ones. Name each, as in timezone = "
+            f"{listed(symbols, 3)} may trade in different ones. Name each, as in timezone = "
             '{ "*" = "America/New_York", "*.L" = "Europe/London" }, or one for all.'
         )
 

@@ -57,6 +57,7 @@ class Fundamental:
             raise plugfolio.InputError(
                 "The fundamental feature needs accounting figures or share counts, and the market "
                 'has none. Add fundamentals = ["fundamentals.csv"] to the study.'
+                + ("" if market.true_levels else ' Share counts also need adjusted = "none".')
             )
         return _LazyFeatures(formulas)
 
