@@ -10,7 +10,7 @@ import numpy as np
 from plugfolio.engine.adapter.broker import Broker
 from plugfolio.engine.adapter.fast.cerebro import FastCerebro
 from plugfolio.engine.adapter.feed import Calendar
-from plugfolio.engine.adapter.orders import Order
+from plugfolio.engine.adapter.orders import Order, notices
 from plugfolio.engine.adapter.targets import replace_pending_targets
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger
@@ -103,7 +103,7 @@ class ExchangeBroker(Broker):
                 self.deposits[row] = deposit
                 self._fundshares += deposit / self._fundval
                 super().next()
-        self._notices.extend(order.as_of(status, filled) for order, status, filled in self.changes)
+        self._notices.extend(notices(self.changes))
         self.changes = []
 
     def get_notification(self) -> Order | None:

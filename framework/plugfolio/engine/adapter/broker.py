@@ -4,17 +4,18 @@ A strategy deals in adjusted prices and in units of those; the ledger deals in r
 """
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from copy import copy
 from heapq import heapify, heappop, heappush
 from math import inf, isfinite
 from typing import Any, ClassVar, NoReturn
 
 import backtrader as bt
+from backtrader.order import OrderExecutionBit
 
 from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.matching import STOPS, Matcher
-from plugfolio.engine.adapter.orders import Change, Order
+from plugfolio.engine.adapter.orders import Changes, Order
 from plugfolio.engine.core.accounting import RETRIED, Reason, whole_lots
 from plugfolio.engine.core.ledger import WORDING, Fill, Ledger
 from plugfolio.errors import InputError
@@ -27,7 +28,9 @@ _SETTERS = {
     "slip_fixed": "set_slippage_fixed",
     "filler": "set_filler",
 }
-_ACCEPTED = Order.Accepted
+# For one number, Python is quicker than the call into compiled code.
+_whole_lots = getattr(whole_lots, "py_func", whole_lots)
+_PARTIAL, _HISTORICAL = Order.Partial, Order.Historical
 
 
 def _refused(feature: str, remedy: str) -> Any:
@@ -35,6 +38,49 @@ def _refused(feature: str, remedy: str) -> Any:
         raise InputError(f"A strategy cannot call broker.{feature} here. {remedy}")
 
     return refuse
+
+
+def _placing(side: int) -> Callable[..., Order]:
+    """`buy` or `sell`."""
+
+    def place(
+        broker: "Broker",
+        owner: bt.Strategy,
+        data: Feed,
+        size: float,
+        price: float | None = None,
+        plimit: float | None = None,
+        exectype: int | None = None,
+        valid: Any = None,
+        tradeid: int = 0,
+        oco: Order | None = None,
+        trailamount: float | None = None,
+        trailpercent: float | None = None,
+        parent: Order | None = None,
+        transmit: bool = True,
+        **info: Any,
+    ) -> Order:
+        if exectype == _HISTORICAL:
+            raise InputError("Order.Historical fills at any price it is given, so it is refused.")
+        if side < 0 and size > broker.positions[data].size:
+            broker._goes_short = True
+        plain = not exectype and valid is None and parent is None and transmit
+        if plain or broker._calendar.row < data.first:
+            order = Order.market(owner, data, side * size, price)
+            if tradeid:
+                order.tradeid = tradeid
+        else:
+            terms = {"owner": owner, "data": data, "size": abs(size), "tradeid": tradeid}
+            terms |= {"exectype": exectype, "price": price, "pricelimit": plimit, "valid": valid}
+            terms |= {"trailamount": trailamount, "trailpercent": trailpercent}
+            terms |= {"parent": parent, "transmit": transmit}
+            order = Order(Order.Buy if side * size > 0 else Order.Sell, **terms)
+        if info:
+            order.addinfo(**info)
+        broker._admit(order, oco, parent, transmit)
+        return order
+
+    return place
 
 
 class _Sizing(bt.CommInfoBase):
@@ -58,7 +104,7 @@ class _Sizing(bt.CommInfoBase):
         factor = self._factor(self._column)
         # backtrader's own division where it applies. A factor makes a round number inexact.
         shares = cash // price if factor == 1 and self._lots[0] else cash * factor / price
-        return _plain(whole_lots(shares, *self._lots) / factor) if shares > 0 else 0
+        return _plain(_whole_lots(shares, *self._lots) / factor) if shares > 0 else 0
 
 
 class Broker(bt.brokers.BackBroker):
@@ -83,7 +129,7 @@ class Broker(bt.brokers.BackBroker):
         self._sizings: dict[int, _Sizing] = {}
         self._open: dict[int, Order] = {}
         self._unaccepted: deque[Order] = deque()
-        self.changes: list[Change] = []
+        self.changes: Changes = []
         # Without shorts, cash is a tighter bound than exposure.
         self._goes_short = False
 
@@ -108,7 +154,7 @@ class Broker(bt.brokers.BackBroker):
 
     def get_orders_open(self, safe: bool = False) -> list[Order]:
         accepted = [order for order in self._open.values() if order.status != Order.Submitted]
-        return [o.as_of(o.status, copy(o.executed)) for o in accepted] if safe else accepted
+        return [o.copy(o.status, copy(o.executed)) for o in accepted] if safe else accepted
 
     def orderstatus(self, order: Order) -> int:
         return self._open.get(order.ref, order).status
@@ -122,13 +168,6 @@ class Broker(bt.brokers.BackBroker):
             if order.exectype == Order.Market and order.active():
                 yield order.data.column, order.executed.remsize * self.factor(order.data.column)
 
-    def buy(self, owner: bt.Strategy, data: Feed, size: float, *args: Any, **terms: Any) -> Order:
-        return self._place(owner, data, size, *args, **terms)
-
-    def sell(self, owner: bt.Strategy, data: Feed, size: float, *args: Any, **terms: Any) -> Order:
-        self._goes_short |= size > self.positions[data].size
-        return self._place(owner, data, -size, *args, **terms)
-
     def cancel(self, order: Order | None, bracket: bool = False) -> bool:
         """Also works on the bar that the order was made on."""
         if order is None or order.ref not in self._open:
@@ -138,8 +177,7 @@ class Broker(bt.brokers.BackBroker):
 
     def notify(self, order: Order) -> None:
         status = order.status
-        executed = order.executed.clone() if status > _ACCEPTED else None
-        self.changes.append((order, status, executed))
+        self.changes += order, status, order.executed.clone() if status == _PARTIAL else None
 
     def next(self) -> None:
         row, ledger = self._calendar.row, self.ledger
@@ -164,42 +202,15 @@ class Broker(bt.brokers.BackBroker):
                     order.info.reason = WORDING[Reason(reason)]
                 self._book(order, entry, done=True)
 
-    def _place(
-        self,
-        owner: bt.Strategy,
-        data: Feed,
-        size: float,
-        price: float | None = None,
-        plimit: float | None = None,
-        exectype: int | None = None,
-        valid: Any = None,
-        tradeid: int = 0,
-        oco: Order | None = None,
-        trailamount: float | None = None,
-        trailpercent: float | None = None,
-        parent: Order | None = None,
-        transmit: bool = True,
-        **info: Any,
-    ) -> Order:
-        if exectype == Order.Historical:
-            raise InputError("Order.Historical fills at any price it is given, so it is refused.")
-        listed = self._calendar.row >= data.first
-        if not listed or (not exectype and valid is None and parent is None and transmit):
-            order = Order.market(owner, data, size, price)
-            order.tradeid = tradeid
-        else:
-            terms = {"owner": owner, "data": data, "size": abs(size), "tradeid": tradeid}
-            terms |= {"exectype": exectype, "price": price, "pricelimit": plimit, "valid": valid}
-            terms |= {"trailamount": trailamount, "trailpercent": trailpercent}
-            terms |= {"parent": parent, "transmit": transmit}
-            order = Order(Order.Buy if size > 0 else Order.Sell, **terms)
-        if info:
-            order.addinfo(**info)
+    buy, sell = _placing(1), _placing(-1)
+
+    def _admit(self, order: Order, oco: Order | None, parent: Order | None, transmit: bool) -> None:
         orphan = parent is not None and parent.status > Order.Completed
-        if orphan or not listed or not isfinite(size) or self._value <= 0:
+        listed = self._calendar.row >= order.data.first
+        if orphan or not listed or not isfinite(order.size) or self._value <= 0:
             order.status = Order.Rejected
             self.notify(order)
-            return order
+            return
         if oco is not None and oco.ref in self._open:
             _make_rivals(self._open[oco.ref], order)
         if parent is not None:
@@ -212,7 +223,6 @@ class Broker(bt.brokers.BackBroker):
         if transmit:
             for member in (order,) if parent is None else (parent, *parent.children):
                 self._submit(member)
-        return order
 
     def _submit(self, order: Order) -> None:
         if order.status == Order.Created:
@@ -283,7 +293,7 @@ class Broker(bt.brokers.BackBroker):
 
     def _book(self, order: Order, entry: Fill, done: bool) -> None:
         """Write a fill into backtrader's position and order. A cut order still completes."""
-        shares, price, fee, held, row, column, *_ = entry
+        shares, price, fee, held, row, column = entry[:6]
         data, factor = order.data, self._factors[row, column]
         position = self.positions[data]
         size = _plain(shares / factor) if held else -position.size
@@ -291,21 +301,23 @@ class Broker(bt.brokers.BackBroker):
         cost = position.price
         total, mean, opened, closed = position.update(size, price, self._calendar.datetimes[row])
         closing_fee = fee * closed / size
-        order.executed.add(
-            self._calendar.numbers[row],
-            size,
-            price,
-            *(closed, -closed * cost, closing_fee),
-            *(opened, opened * price, fee - closing_fee),
-            *(closed * (cost - price), total, mean),
-        )
-        order.comminfo = self.getcommissioninfo(data)
+        executed = order.executed
+        bit = OrderExecutionBit(
+            self._calendar.numbers[row], size, price,
+            closed, -closed * cost, closing_fee,
+            opened, opened * price, fee - closing_fee,
+            closed * (cost - price), total, mean,
+        )  # fmt: skip
+        executed.addbit(bit)
+        order.comminfo = self._sizings.get(column) or self.getcommissioninfo(data)
         order.status = Order.Completed if done else Order.Partial
         if done:
-            order.executed.remsize = 0
+            executed.remsize = 0
             self._open.pop(order.ref, None)
         self.notify(order)
-        if done or order.parent is None:
+        if (order.rivals or order.children or order.parent is not None) and (
+            done or order.parent is None
+        ):
             self._release(order)
 
     def _end(self, order: Order, status: int) -> None:

@@ -10,7 +10,7 @@ import backtrader as bt
 
 from plugfolio.engine.adapter.lines import Clock
 from plugfolio.engine.adapter.mixins import mix_in
-from plugfolio.engine.adapter.orders import Change
+from plugfolio.engine.adapter.orders import Changes, notices
 
 _HOOKS = bt.Strategy.notify_order, bt.Strategy.notify_trade, bt.Strategy._notify
 _LISTS = "_orders", "_trades", "_orderspending", "_tradespending"
@@ -20,7 +20,7 @@ class Notifications:
     def __init__(self, strategy: bt.Strategy, clock: Clock) -> None:
         self._strategy, self._clock = strategy, clock
         # Each bar's row and changes, until they are delivered; None from then on.
-        self._put_off: list[tuple[int, list[Change]]] | None = []
+        self._put_off: list[tuple[int, Changes]] | None = []
         self._lists = {name: vars(strategy).pop(name) for name in _LISTS}
         self._idle = [hook.__get__(strategy) for hook in _HOOKS]
         mix_in(strategy.lines, _Lists)
@@ -28,13 +28,13 @@ class Notifications:
         if strategy.analyzers or len(strategy.getobservers()) > 1:
             self.catch_up()
 
-    def add(self, changes: list[Change]) -> None:
+    def add(self, changes: Changes) -> None:
         """Take this bar's changes from the broker."""
         if self._put_off is not None:
             self._put_off.append((self._clock.row, changes))
             return
-        for order, status, executed in changes:
-            self._strategy._addnotification(order.as_of(status, executed))
+        for order in notices(changes):
+            self._strategy._addnotification(order)
 
     def announce(self) -> None:
         """Call the strategy's `notify_*` hooks for this bar."""

@@ -1,6 +1,6 @@
 """backtrader's orders, made cheap: building and copying them is most of a stock backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -63,34 +63,40 @@ class Order(bt.Order):
     @classmethod
     def market(cls, owner: bt.Strategy, data: Any, size: float, price: float | None) -> "Order":
         """A market order for signed `size`, with nothing attached."""
-        order, asked = _new(_MarketOrder), _new(MarketTerms)
-        asked.dt, asked.size, asked.pclose = data.datetime[0], size, data.close[0]
-        asked.price = asked.pricelimit = price or asked.pclose
+        order = _new(_MarketOrder)
         order.ref, order.status = next(cls.refbasis), cls.Created
         order.ordtype = cls.Buy if size > 0 else cls.Sell
         order.owner, order.data, order.size, order.price = owner, data, size, price
-        order.created, order.executed = asked, _unfilled(size)
+        order.made_at, order.last_close = data.datetime[0], data.close[0]
+        order.executed = _unfilled(size)
         return order
 
-    def as_of(self, status: int, executed: Terms | None) -> "Order":
-        """A copy of the order as it was at one `Change`."""
+    def copy(self, status: int, executed: Terms) -> "Order":
         twin = _new(type(self))
         twin.__dict__ = self.__dict__.copy()
         # Shared, so that `addinfo` reaches the notifications that were made before it.
-        twin.status, twin.info = status, self.info
-        twin.executed = _unfilled(self.size) if executed is None else executed
+        twin.status, twin.executed, twin.info = status, executed, self.info
         return twin
 
     def alive(self) -> bool:
         return self.status <= self.Partial
 
 
-# An order, the status that it took, and a copy of what had filled: None until it was worked.
-Change = tuple[Order, int, Terms | None]
+# Three entries for each change: the order, the status that it took, and a copy of what had filled
+# if more may follow. The list is flat because the garbage collector would visit every tuple.
+Changes = list[Any]
+
+
+def notices(changes: Changes) -> Iterator[Order]:
+    """A copy of each order as it was at each change."""
+    for order, status, executed in zip(changes[::3], changes[1::3], changes[2::3], strict=True):
+        if executed is None:
+            executed = _unfilled(order.size) if status < Order.Partial else order.executed.clone()
+        yield order.copy(status, executed)
 
 
 class _MarketOrder(Order):
-    """Is its own `params`, and gets its `info` when that is first used."""
+    """Is its own `params`, and gets its `created` and its `info` when they are first used."""
 
     dteos = 0.0
 
@@ -100,6 +106,13 @@ class _MarketOrder(Order):
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(f"An order has no attribute {name!r}")
+
+    @cached_property
+    def created(self) -> MarketTerms:
+        asked = _new(MarketTerms)
+        asked.dt, asked.size, asked.pclose = self.made_at, self.size, self.last_close
+        asked.price = asked.pricelimit = self.price or asked.pclose
+        return asked
 
     @cached_property
     def info(self) -> AutoOrderedDict:
