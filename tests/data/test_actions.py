@@ -238,6 +238,11 @@ def test_amounts_show_whether_a_factor_is_in_the_prices(held, unit):
     assert plugfolio.load(rows).true_levels != held
 
 
+def test_amounts_that_are_no_prices_leave_the_factor_alone():
+    rows = bars(close=[10, 12, 15, 20], adj_factor=[1, 1.1, 1.2, 1.24], volume=1, amount=1)
+    assert gain(rows) == 1.48
+
+
 def among_others(*references):
     """Stocks that each lack a Tuesday which another has, and then have these reference prices."""
     other = pd.DataFrame(

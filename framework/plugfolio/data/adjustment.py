@@ -15,7 +15,8 @@ _NOISE = 2e-6
 _LARGEST_DIVIDEND = 1.1
 # Five standard errors, squared.
 _TELLING = 25
-_LEAST_VARIANCE = 1e-5
+# Of the log of a day's mean price over its close. Amounts that stray further are something else.
+_LEAST_VARIANCE, _MOST_VARIANCE = 1e-5, 1e-3
 _OTHER_READINGS = (
     'If the prices are adjusted already, set adjusted = "all". Name the column adj_divisor if '
     "prices should be divided by it, or split if it gives each split on the first day of the new "
@@ -80,7 +81,7 @@ def _undone_by_amounts(bars: Listings, steps: Floats) -> bool:
     logs = pd.DataFrame({"raw": np.log(paid), "held": np.log(paid * traded["adj_factor"])})
     spread = ((logs - logs.groupby(traded.columns).transform("mean")) ** 2).sum()
     noise = max(spread["held"] / max(len(logs), 1), _LEAST_VARIANCE)
-    return bool(spread["raw"] - spread["held"] > _TELLING * noise)
+    return bool(noise < _MOST_VARIANCE and spread["raw"] - spread["held"] > _TELLING * noise)
 
 
 def _check_against_reference(bars: Listings, steps: Floats) -> None:

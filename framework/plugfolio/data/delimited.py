@@ -94,7 +94,7 @@ def _content(opener: Callable[[], IO[bytes]], source: str) -> bytearray:
 def _plain_columns(
     headers: Sequence[str], rows: Sequence[Sequence[str]], description: Description
 ) -> dict[int, pa.DataType]:
-    """The types of prices, volumes and ISO dates, if the first rows show a decimal point."""
+    """The types of prices, volumes, symbols and ISO dates, if the first rows show a point."""
     columns = [at for at, header in enumerate(headers) if is_bar_field(header) and at]
     cells = (row[at] for row in rows for at in columns if at < len(row))
     if description.settle("decimal", decimal_mark(cells), "from the numbers") != ".":
@@ -103,6 +103,8 @@ def _plain_columns(
     for at, (header, cell) in enumerate(zip(headers, rows[0], strict=False)):
         if header.lower() == "date" and _ISO_DAY.fullmatch(cell) and not description["date_format"]:
             types[at] = pa.date32()
+        elif header == assign(headers).get("symbol") and at not in types:
+            types[at] = pa.dictionary(pa.int32(), pa.string())
     return types
 
 
@@ -158,10 +160,6 @@ def _split(line: str, separator: str) -> list[str]:
     return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
 
 
-def _has_dates(lines: Sequence[str]) -> bool:
-    return any(is_full_date(word) for line in lines[:10] for word in line.split()[:2])
-
-
 def _separator(lines: Sequence[str], likely: str | None) -> str:
     """The separator that gives the most lines one width."""
     filled = [line for line in lines if line.strip()]
@@ -175,7 +173,10 @@ def _separator(lines: Sequence[str], likely: str | None) -> str:
         widths = Counter(len(_split(line, mark)) for line in filled)
         return max((count for width, count in widths.items() if width > 1), default=0)
 
-    marks = [mark for mark in common if mark != " "] or (common if _has_dates(filled) else [])
+    marks = [mark for mark in common if mark != " "]
+    # Prose has spaces too, so they separate only lines that start with a date.
+    if not marks and any(is_full_date(word) for line in filled[:10] for word in line.split()[:2]):
+        marks = common
     return max(marks, key=evenness) if len(marks) > 1 else (marks or [","])[0]
 
 

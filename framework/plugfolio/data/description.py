@@ -65,9 +65,6 @@ class Description:
         for key in ("date_format", "timezone", "currency"):
             self.settle(key, getattr(self.vendor, key), BY_VENDOR)
 
-    def copy(self) -> "Description":
-        return Description(self.vendors, dict(self.facts), self.likely)
-
 
 def as_toml(value: Any) -> str:
     if not isinstance(value, dict):

@@ -131,7 +131,8 @@ def _dates(table: InputTable) -> tuple[Stamps, Stamps]:
     if "published" in roles:
         undated = dated and np.isnat(period).all()
         published = column_dates(table, roles["published"])
-        if np.isnat(period).all() and not dated and _all_quarter_ends(published):
+        days = pd.DatetimeIndex(published).dropna().unique()
+        if np.isnat(period).all() and not dated and len(days) > 2 and days.is_quarter_end.all():
             period = published
         # No report is out as its period ends, so such a date is only the period's.
         at_the_end = (published <= period) & (published > period - 7 * DAY)
@@ -156,11 +157,6 @@ def _are_period_ends(dates: Stamps) -> bool:
     weekends = (days.day_of_week > 4) & ((days + 7 * DAY).month != (days - 4 * DAY).month)
     quarterly = days.is_quarter_end.any() or (len(days) > 2 and weekends.all())
     return bool(quarterly and (days.is_month_end | weekends)[codes].mean() > 0.8)
-
-
-def _all_quarter_ends(dates: Stamps) -> bool:
-    days = pd.DatetimeIndex(dates).dropna().unique()
-    return len(days) > 2 and bool(days.is_quarter_end.all())
 
 
 def _period_ends(table: InputTable) -> Stamps:

@@ -14,13 +14,13 @@ from plugfolio.data.aliases import ALIASES, plain
 from plugfolio.data.benchmark import with_benchmark
 from plugfolio.data.companions import find_symbols, with_delistings, with_sectors
 from plugfolio.data.fundamentals import with_fundamentals
-from plugfolio.data.instruments import instruments
 from plugfolio.data.market import Market
 from plugfolio.data.membership import with_membership
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings, read_settings
 from plugfolio.data.signals import load_signals as load_signals
 from plugfolio.data.sources import Data, find_sources
+from plugfolio.data.symbols import currency_and_zone
 from plugfolio.errors import InputError
 from plugfolio.host.registry import Registry
 
@@ -94,11 +94,12 @@ def _doubts(market: Market) -> Iterator[str]:
             "Nothing shows that the prices are as they traded, so built-in features work out no "
             'yield, market value or turnover from them. If they are, set adjusted = "none".'
         )
-    by_currency = {one.currency: one.code for one in instruments(market)}
-    if by_currency.get("", "").isalpha() and (others := by_currency.keys() - {"", "USD"}):
+    bare = [name for name in market.symbols if name.isalpha() and name not in market.currencies]
+    by_currency = {currency_and_zone(name)[0]: name for name in market.symbols if "." in name}
+    if bare and (currency := min(by_currency.keys() - {"", "USD"}, default="")):
         yield (
-            f"{by_currency['']} has no known currency, and is traded as if in {min(others)}, like "
-            f"{by_currency[min(others)]}. If it is not, convert the prices or study them apart."
+            f"{bare[0]} has no known currency, and is traded as if in {currency}, like "
+            f"{by_currency[currency]}. If it is not, convert the prices or study them apart."
         )
 
 

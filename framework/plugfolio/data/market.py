@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -164,19 +164,17 @@ class Market:
 
     def block(self, name: str, rows: slice, columns: slice | Ints = slice(None)) -> NDArray[Any]:
         """`array(name)[rows, columns]` of a stored or price column, unpacking no more than that."""
-        if name in PRICES:
-            raw, factor, traded = (self.block(part, rows, columns) for part in self._parts(name))
-            return np.where(traded, raw * factor, np.nan)
         first, stop, _ = rows.indices(len(self))
-        return np.asarray(_part(self._stored(name), first, stop, columns))
+        return self._read(name, lambda stored: np.asarray(_part(stored, first, stop, columns)))
 
     def cells(self, name: str, rows: Ints, columns: Ints) -> NDArray[Any]:
         """`array(name)[rows, columns]` of a stored or price column, unpacking no more than that."""
-        if name in PRICES:
-            raw, factor, traded = (self.cells(part, rows, columns) for part in self._parts(name))
-            return np.where(traded, raw * factor, np.nan)
-        stored = self._stored(name)
-        return stored.at(rows, columns) if isinstance(stored, Packed) else stored[rows, columns]
+        return self._read(
+            name,
+            lambda stored: (
+                stored.at(rows, columns) if isinstance(stored, Packed) else stored[rows, columns]
+            ),
+        )
 
     def frame(self, name: str) -> pd.DataFrame:
         """One column as a dates x symbols table of the caller's own; see `array`."""
@@ -261,22 +259,19 @@ class Market:
     def _kept(self) -> int:
         return sum(array.nbytes for array in self._derived.copy().values())
 
-    def _stored(self, name: str) -> Column:
-        if name not in self.stored:
-            raise self._unknown(name)
-        return self.stored[name]
-
-    def _parts(self, price: str) -> tuple[str, str, str]:
-        if f"raw_{price}" not in self.stored:
-            raise self._unknown(price)
-        return f"raw_{price}", "factor", "traded"
-
-    def _unknown(self, name: str) -> InputError:
-        return InputError(f'The market has no column "{name}". {suggest(name, self.columns)}')
+    def _read(self, name: str, part: Callable[[Column], NDArray[Any]]) -> NDArray[Any]:
+        if name in self.stored:
+            return part(self.stored[name])
+        if name not in PRICES or f"raw_{name}" not in self.stored:
+            raise InputError(f'The market has no column "{name}". {suggest(name, self.columns)}')
+        raw, factor, traded = (
+            part(self.stored[one]) for one in (f"raw_{name}", "factor", "traded")
+        )
+        return np.where(traded, raw * factor, np.nan)
 
     def _derive(self, name: str) -> NDArray[Any]:
         if name not in (*PRICES, "returns"):
-            return np.asarray(self._stored(name))
+            return self._read(name, np.asarray)
         values = np.empty(self.shape)
         last = np.full(self.shape[1], np.nan) if self.close_before is None else self.close_before
         for rows in row_blocks(self.shape):

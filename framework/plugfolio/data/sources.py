@@ -205,7 +205,7 @@ def _from_workbook(
         data = rows[layout.first_row :]
         columns = [pa.chunked_array([cells], pa.string()) for cells in zip(*data, strict=True)]
         places = Places(source, range(layout.first_row + 1, len(rows) + 1), "row")
-        table = layout.table(columns, places, description.copy())
+        table = layout.table(columns, places, replace(description, facts={**description.facts}))
         table.title = table.title or (title if len(sheets) > 1 else "")
         tables.append(table)
     return tables
@@ -290,5 +290,6 @@ def _cells(column: pd.Series) -> pa.ChunkedArray:
         codes, distinct = pd.factorize(column)
         texts = pa.array([_written(value) for value in distinct], pa.string())
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)])
-    cells = pa.array(column, from_pandas=True)
+    # Arrow takes a bare array of numbers several times faster than a Series.
+    cells = pa.array(column.to_numpy() if column.dtype == float else column, from_pandas=True)
     return cells if isinstance(cells, pa.ChunkedArray) else pa.chunked_array([cells])

@@ -85,13 +85,10 @@ class Vendors:
     def _recognise(self, headers: Sequence[str], file_name: str = "") -> str | None:
         """The vendor with the longest sign that `headers` hold, or whose `file_name` fits."""
         spellings = {*headers, *map(plain, headers)}
-        fits = [
-            (len(sign), name)
-            for name, vendor in self.by_name.items()
-            for sign in map(str.split, vendor.signs)
-            if spellings.issuperset(sign)
-        ]
+        fits = []
         for name, vendor in self.by_name.items():
+            signs = map(str.split, vendor.signs)
+            fits += [(len(sign), name) for sign in signs if spellings.issuperset(sign)]
             if vendor.file_name and re.fullmatch(vendor.file_name, file_name):
                 fits.append((0, name))
         return max(fits, key=lambda fit: fit[0], default=(0, None))[1]
