@@ -152,10 +152,13 @@ def test_costs_that_take_half_of_a_lead_are_named_with_the_remedy(bps, said):
     assert result.metrics.loc["m", "paid_bps"] == pytest.approx(bps, rel=0.05)
 
 
-@pytest.mark.parametrize(("horizon", "said"), [(1, True), ([1, 20], False)])
-def test_longer_horizons_are_suggested_only_to_a_model_without_them(horizon, said):
-    study = study_of(TRENDING, slippage_bps=25, statistics=NONE, horizon=horizon)
-    cautions = " ".join(judge(study.add("m", YESTERDAY).run(jobs=1)).cautions)
+@pytest.mark.parametrize(
+    ("model", "horizon", "said"),
+    [("ridge", 1, True), ("ridge", [1, 20], False), (YESTERDAY, 1, False)],
+)
+def test_longer_horizons_are_suggested_only_to_a_model_that_could_use_them(model, horizon, said):
+    study = study_of(TRENDING, slippage_bps=40, statistics=NONE, horizon=horizon)
+    cautions = " ".join(judge(study.add("m", model).run(jobs=1)).cautions)
     assert "Costs took" in cautions and ("longer horizons" in cautions) == said
 
 

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from plugfolio.errors import listed
 from plugfolio.evaluation.checks import rows_of
 from plugfolio.evaluation.idle_cash import NOTABLY_IDLE
@@ -98,14 +96,9 @@ def _costs(roster: Roster) -> list[str]:
     remedies = []
     if any(roster.details(name).strategy != "cost-aware" for name in spent):
         remedies.append('strategy = "cost-aware", which weighs each trade against its cost')
-    if any(_longest_horizon(roster, name) < _LONG_HORIZON for name in spent):
+    if any(0 < max(roster.details(name).horizons, default=0) < _LONG_HORIZON for name in spent):
         remedies.append("longer horizons, such as horizon = [1, 5, 20]")
     return [f"{sentence} Try {', and '.join(remedies)}." if remedies else sentence]
-
-
-def _longest_horizon(roster: Roster, name: str) -> int:
-    settings = roster.run(name).study.get("models", {}).get(name, {})
-    return int(np.max(settings.get("horizon", 1)))
 
 
 def _lead_before_costs(roster: Roster, name: str) -> float:

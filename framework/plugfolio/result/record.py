@@ -37,6 +37,8 @@ class ModelRecord(_Record):
     strategy: str | None = None
     # The weight of each model in a blend.
     blend: dict[str, float] = {}
+    # The horizons that it was fitted for; none if it fits nothing.
+    horizons: list[int] = []
     unit: str | None = None
     audit: AuditRecord | None = None
     folds: int = 0

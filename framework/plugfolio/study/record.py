@@ -30,7 +30,9 @@ def describe(record: RunRecord, experiment: Experiment, runs: list[ModelRun]) ->
 def parts(resolved: Plan) -> ModelRecord:
     """What a model is made of, by name."""
     model = resolved.model
+    fitted = [part.model for part in resolved.parts if part.model.learns]
     return ModelRecord(
+        horizons=sorted({bars for one in fitted for bars in one.training.horizons}),
         universe=model.universe and model.universe.name,
         reducers=[stage.name for stage in model.stages if stage.kind == "reducer"],
         forecaster=model.forecaster and model.forecaster.name,
