@@ -321,6 +321,22 @@ def test_backtraders_own_loop_runs_with_one_line_that_says_why(strategy, setting
     assert (out, err.count("\n"), why in err) == ("", 1, True)
 
 
+@pytest.mark.parametrize("on_the_class", [True, False])
+def test_a_patched_broker_is_heeded(monkeypatch, on_the_class):
+    def at_the_high(broker, order, opening, high, low):
+        broker._execute(order, ago=0, price=high)
+
+    def set_up(cerebro):
+        add_feeds(cerebro, frame(0, 30))
+        cerebro.addstrategy(Monkey, plain=1)
+        if not on_the_class:
+            cerebro.broker._try_exec_market = at_the_high.__get__(cerebro.broker)
+
+    if on_the_class:
+        monkeypatch.setattr(bt.brokers.BackBroker, "_try_exec_market", at_the_high)
+    both(set_up, "BackBroker._try_exec_market" * on_the_class)
+
+
 class Cross(bt.Strategy):
     params = (("period", 5),)
 

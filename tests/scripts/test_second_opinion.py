@@ -1,6 +1,8 @@
 """`plugfolio script --out`, on scripts small enough to work out by hand."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 from textwrap import dedent, indent
 
@@ -144,6 +146,7 @@ def test_a_read_of_the_future_is_named_with_its_line(script, name, options):
         ("self.data[0] > self.data[-1]", "before the first bar"),
         ("len(self) < 39 and self.data.datetime.date(1).day % 2", "date"),
         ("self.data.close.array[len(self) - 1] > 100", "later bars included"),
+        ("len(self) < 39 and [self.data[1], self.data[0] > 100][1]", "no order depends"),
         ("self.cloud.senkou_span_a[0] > self.data[0] > 0", None),
     ],
 )
@@ -154,6 +157,28 @@ def test_a_harmless_read_still_gets_its_opinion(script, test, what):
     _, result = script(body, WAVE)
     assert [what in text for text in result.tables["future_reads"]["what"]] == [True] * bool(what)
     assert EXCHANGE in result.equity
+
+
+INDICATORS = {
+    "next": "def next(self): self.l.s[0] = self.data[1 * (len(self) < 40)] - self.data[0]",
+    "init": "def __init__(self): self.l.s = self.data(1) - self.data",
+    "once": "def once(self, a, b): self.l.s.array[:39] = array('d', diff(self.data.array))",
+}
+
+
+@pytest.mark.parametrize("name", INDICATORS)
+def test_a_signal_that_reads_the_future_is_named(script, name):
+    more = f"""
+from array import array
+from numpy import diff
+class Peek(bt.Indicator):
+    lines = ("s",)
+    {INDICATORS[name]}
+cerebro.add_signal(bt.SIGNAL_LONG, Peek)
+cerebro.signal_strategy(bt.SignalStrategy)
+"""
+    _, result = script("pass", WAVE, more=more)
+    assert INDICATORS[name] in result.failures[EXCHANGE]
 
 
 def test_deposits_are_no_return(script):
@@ -247,3 +272,24 @@ print(len(plugfolio.backtest(plugfolio.simulate(1, 9), Mine).orders))
 """
     done, _ = script(BUY_ONCE, [50, 50, 51], *options, after=after)
     assert done.out == "10100.00\n1\n"
+
+
+def test_optstrategy_in_spawned_workers(tmp_path):
+    pd.DataFrame({"close": [50, 50, 60]}, pd.bdate_range("2021-01-04", periods=3)).to_csv(
+        tmp_path / "b.csv"
+    )
+    (tmp_path / "spawns.py").write_text("""
+import backtrader as bt, multiprocessing
+class Mine(bt.Strategy):
+    params = dict(size=1)
+if __name__ == "__main__":
+    multiprocessing.set_start_method("spawn")
+    cerebro = bt.Cerebro(maxcpus=2)
+    columns = dict(open=1, high=1, low=1, close=1, volume=-1, openinterest=-1)
+    cerebro.adddata(bt.feeds.GenericCSVData(dataname="b.csv", dtformat="%Y-%m-%d", **columns))
+    cerebro.optstrategy(Mine, size=[5, 50])
+    print([run.p.size for run, in cerebro.run()])
+""")
+    command = [sys.executable, "-m", "plugfolio", "script", "spawns.py"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=60)
+    assert done.stdout == "[5, 50]\n", done.stderr

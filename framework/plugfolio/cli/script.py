@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+import plugfolio
 from plugfolio.errors import InputError
 
 
@@ -26,6 +27,9 @@ def run_script(
 
         # The script may change the working folder.
         check_folder(out := out.expanduser().absolute())
+        if rules != "auto":
+            # A misspelt name should not wait for the end of a long run.
+            plugfolio.Account.of(rules=rules)
         log = ScriptLog()
         with log.recording(plots=out):
             if status := execute(module):

@@ -2,13 +2,14 @@
 
 import os
 import sys
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import product
 from math import isnan, nan
 from pathlib import Path
-from types import FrameType
+from traceback import walk_stack
 from typing import Any, Literal, NamedTuple
 
 import backtrader as bt
@@ -24,6 +25,8 @@ ReadKind = Literal["ahead", "wrapped", "date", "array"]
 _LIBRARIES = tuple(
     f"{Path(m.__file__ or '').parent}{os.sep}" for m in (bt, sys.modules["plugfolio"])
 )
+# The code that reads the lines given to `add_signal`.
+_SIGNALS = bt.Strategy.buy.__code__.co_filename
 # These only pass a read on to a line.
 _PASSING = {__file__, cursors.__file__}
 _PASSING |= {module.__file__ for module in (bt.linebuffer, bt.lineseries, bt.lineroot)}
@@ -38,16 +41,18 @@ class FutureRead(NamedTuple):
 class ReadWatcher:
     def __init__(self) -> None:
         self._found: Counter[FutureRead] = Counter()
-        self._blind = False
+        self._hidden: tuple[ReadKind, ...] = ()
+        # Where the script last made a line such as `close(1)`.
+        self._shifted_at: tuple[str, int] | None = None
 
     @contextmanager
-    def counting(self, found: Counter[FutureRead], blind: bool = False) -> Iterator[None]:
-        """Count one run's reads in `found`. If `blind`, one before the first bar gives NaN."""
-        outer, self._found, self._blind = (self._found, self._blind), found, blind
+    def counting(self, found: Counter[FutureRead], *hidden: ReadKind) -> Iterator[None]:
+        """Count one run's reads in `found`. Those of the `hidden` kinds give NaN."""
+        outer, self._found, self._hidden = (self._found, self._hidden), found, hidden
         try:
             yield
         finally:
-            self._found, self._blind = outer
+            self._found, self._hidden = outer
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -57,7 +62,7 @@ class ReadWatcher:
             (line, "_bars_ahead", 0),
             (line, "array", property(self._array, _set_array)),
             (line, "addbinding", _passing_on(line.addbinding)),
-            (bt.LineIterator, "addindicator", _shifting(bt.LineIterator.addindicator)),
+            (bt.LineIterator, "addindicator", self._shifting(bt.LineIterator.addindicator)),
             (line, "get", self._window(line.get)),
             (CursorSeries, "__getitem__", lambda series, ago: series._first_line[ago]),
         ]
@@ -80,10 +85,11 @@ class ReadWatcher:
             value = values[row + ago]
             if ago + line._bars_ahead <= 0 <= row + ago or isnan(value):
                 return value
-            if row + ago >= 0:
-                self._note("date" if _is_date(line) else "ahead")
-            elif len(values) + ago > 0 and not _is_date(line) and self._note("wrapped"):
-                return nan if self._blind else value
+            kind: ReadKind = "wrapped" if row + ago < 0 else "ahead"
+            if _is_date(line):
+                kind = "date"
+            if kind == "ahead" or ago > 0 or (kind == "wrapped" and len(values) + ago > 0):
+                return nan if self._note(kind) and kind in self._hidden else value
             return value
 
         return read
@@ -91,8 +97,9 @@ class ReadWatcher:
     def _window(self, get: Callable[..., Any]) -> Callable[..., Any]:
         def read(line: Any, ago: int = 0, size: int = 1) -> Any:
             values = get(line, ago, size)
-            if ago + line._bars_ahead > 0 and len(values) and len(line) < line.buflen():
-                self._note("ahead")
+            reaches = ago + line._bars_ahead > 0 and len(values) and len(line) < line.buflen()
+            if reaches and self._note("ahead") and "ahead" in self._hidden:
+                return array("d", [nan]) * len(values)
             return values
 
         return read
@@ -114,14 +121,38 @@ class ReadWatcher:
             self._note("array")
         return values
 
+    def _shifting(self, addindicator: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+        """Marks how far ahead of its bar each line's values lie, as those of `close(1)` do."""
+
+        def add(owner: Any, node: Any) -> None:
+            addindicator(owner, node)
+            inputs = node._datas if isinstance(node, LineActions) else node.datas
+            ahead = max((lines_of(one)[0]._bars_ahead for one in inputs), default=0)
+            if isinstance(node, _LineDelay | _LineForward):
+                ahead += node.ago
+            if isinstance(node, _LineForward):
+                places = (
+                    (f.f_code.co_filename, number) for f, number in walk_stack(sys._getframe())
+                )
+                self._shifted_at = next(
+                    (p for p in places if not p[0].startswith(_LIBRARIES)), None
+                )
+            for line in lines_of(node):
+                line._bars_ahead = max(line._bars_ahead, ahead)
+
+        return add
+
     def _note(self, kind: ReadKind) -> bool:
-        """False if backtrader itself is the reader."""
-        frame: FrameType | None = sys._getframe(1)
-        while frame and frame.f_code.co_filename in _PASSING:
+        """False if backtrader itself is the reader, and does not trade on what it reads."""
+        frame = sys._getframe(1)
+        while frame.f_back and frame.f_code.co_filename in _PASSING:
             frame = frame.f_back
-        if frame is None or frame.f_code.co_filename.startswith(_LIBRARIES):
+        place = frame.f_code.co_filename, frame.f_lineno
+        if place[0] == _SIGNALS and kind == "ahead" and self._shifted_at:
+            place = self._shifted_at
+        if place[0].startswith(_LIBRARIES):
             return False
-        self._found[FutureRead(frame.f_code.co_filename, frame.f_lineno, kind)] += 1
+        self._found[FutureRead(*place, kind)] += 1
         return True
 
 
@@ -132,21 +163,6 @@ def _is_date(line: Any) -> bool:
 
 def _set_array(line: Any, values: Any) -> None:
     line.__dict__["array"] = values
-
-
-def _shifting(addindicator: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
-    """Marks how far ahead of its bar each line's values lie, as those of `close(1)` do."""
-
-    def add(owner: Any, node: Any) -> None:
-        addindicator(owner, node)
-        inputs = node._datas if isinstance(node, LineActions) else node.datas
-        ahead = max((lines_of(one)[0]._bars_ahead for one in inputs), default=0)
-        if isinstance(node, _LineDelay | _LineForward):
-            ahead += node.ago
-        for line in lines_of(node):
-            line._bars_ahead = max(line._bars_ahead, ahead)
-
-    return add
 
 
 def _passing_on(addbinding: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:

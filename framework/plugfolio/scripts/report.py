@@ -26,8 +26,8 @@ from plugfolio.study.record import plain
 
 _MOST_ROWS = 200
 _AUDIT = (
-    "Every read of a backtrader line was watched, and none gave a later price. What the script "
-    "worked out beforehand, such as a column of its table, was not checked."
+    "Every read of a backtrader line was watched, and no order rested on a later price. What the "
+    "script worked out beforehand, such as a column of its table, was not checked."
 )
 
 

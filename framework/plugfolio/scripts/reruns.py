@@ -1,13 +1,14 @@
 """Runs a script's strategies again, on the same feeds and with no effect outside."""
 
 import builtins
+import gc
 import io
 import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,24 +16,28 @@ from typing import Any
 import numpy as np
 
 from plugfolio.errors import PlugfolioError
-from plugfolio.scripts.future_reads import ReadWatcher
+from plugfolio.scripts.future_reads import ReadKind, ReadWatcher
 from plugfolio.scripts.recording import Recording, bar_lines
 
 # numba's cache, which a first run of the trading rules writes.
 _COMPILED = {".nbi", ".nbc"}
+_MANY_BARS = 100_000
 _CUTS = 3
 _JUMP = 1.5
 
 
 @dataclass(frozen=True)
 class Reruns:
-    """If `blind`, a read before a line's first bar gives NaN and not one of the last bars."""
+    """Reads of the `hidden` kinds give NaN, and not a later bar."""
 
     first: Recording
     watcher: ReadWatcher
-    blind: bool = False
+    hidden: tuple[ReadKind, ...] = ()
 
     def cerebro(self) -> Any:
+        if len(self.first.values) * len(self.first.cerebro.datas) > _MANY_BARS:
+            # The last rerun's lines refer to each other, so only the collector frees them.
+            gc.collect()
         cerebro = self.first.rewind()
         cerebro.runwriters, cerebro.writers_csv, cerebro._event_stop = [], False, False
         # It would ask each analyzer for a result, which many have only after `stop`.
@@ -57,7 +62,7 @@ class Reruns:
         """Nothing is printed or logged, and what is written to a file is thrown away."""
         with ExitStack() as undo:
             undo.enter_context(
-                self.watcher.counting(Counter() if reads is None else reads, self.blind)
+                self.watcher.counting(Counter() if reads is None else reads, *self.hidden)
             )
             nowhere = undo.enter_context(Path(os.devnull).open("w", encoding="utf-8"))
             undo.enter_context(redirect_stdout(nowhere))
@@ -68,6 +73,16 @@ class Reruns:
                 undo.callback(setattr, module, "open", module.open)
                 module.open = partial(_open_to_read, module.open)  # type: ignore[attr-defined]
             yield
+
+    def hiding(self, kind: ReadKind) -> "Reruns":
+        return replace(self, hidden=(*self.hidden, kind))
+
+    def orders_the_same(self) -> bool:
+        """Whether a rerun makes the orders that the script made."""
+        try:
+            return _orders(self.on_own_broker()) == _orders(self.first)
+        except Exception:  # A strategy that cannot do without a value has used it.
+            return False
 
     def follows_later_prices(self, again: Recording) -> bool:
         """Whether an order changes when the prices after it do. `again` is an unaltered rerun."""

@@ -39,14 +39,16 @@ def as_main(file: str, arguments: Sequence[str], fast: bool = True) -> Iterator[
     module = ModuleType("__main__")
     module.__file__ = str(Path(file).absolute())
     before = sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro
-    sys.modules["__main__"], sys.argv = module, [file, *arguments]
+    # A worker that is spawned, as on Windows and macOS, knows the script by the second name.
+    sys.modules["__main__"] = sys.modules["__mp_main__"] = module
+    sys.argv = [file, *arguments]
     sys.path.insert(0, str(Path(file).resolve().parent))
     bt.Cerebro = bt.cerebro.Cerebro = StandIn if fast else SlowStandIn
     try:
         yield module
     finally:
         sys.modules["__main__"], sys.argv, sys.path[:], bt.Cerebro = before
-        bt.cerebro.Cerebro = bt.Cerebro
+        sys.modules["__mp_main__"], bt.cerebro.Cerebro = sys.modules["__main__"], bt.Cerebro
 
 
 def execute(module: ModuleType) -> Any:

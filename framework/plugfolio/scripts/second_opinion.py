@@ -2,7 +2,7 @@
 
 import linecache
 import traceback
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.errors import InputError
 from plugfolio.result.formats import counted
 from plugfolio.scripts.as_scripted import HALTED, LOCKED, ScriptMarket, as_scripted, is_cheat
 from plugfolio.scripts.exchange import beyond_the_model, trade_on_exchange
@@ -23,6 +24,7 @@ _BPS = 10_000
 _NO_RULES = {"rules": "plain", "volume_cap": False, "max_gross": 1e6}
 _READS = {
     "ahead": "reads a later bar",
+    "unused": "reads a later bar, but no order depends on it",
     "followed": "takes the whole series, and its orders change with later prices",
     "wrapped": "reads before the first bar, which gives one of the last",
     "array": "takes the whole series, later bars included",
@@ -61,11 +63,17 @@ class SecondOpinion:
 def second_opinion(recording: Recording, watcher: ReadWatcher, rules: str) -> SecondOpinion:
     bars = ScriptMarket(recording)
     account = _account(recording, rules)
-    scripted = as_scripted(recording, bars, TradingContext(bars.market, bars.start, account))
+    try:
+        context = TradingContext(bars.market, bars.start, account)
+    except InputError as error:
+        raise InputError(f"{error} For a script, that is --rules NAME before its file.") from None
+    scripted = as_scripted(recording, bars, context)
     opinion = SecondOpinion(bars, account, scripted, _future_reads(recording))
     opinion.beyond = beyond_the_model(recording, bars)
     opinion.differences.append(Difference("As scripted", 0, "", recording.growth()[-1] - 1))
     reruns = Reruns(recording, watcher)
+    if len(opinion.leaks) and (reruns := reruns.hiding("ahead")).orders_the_same():
+        opinion.future_reads.loc[opinion.leaks.index, "what"] = _READS["unused"]
     try:
         if opinion.leaks.empty:
             _put_right(opinion, reruns)
@@ -86,7 +94,7 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
         found = "It gave another result when it was simply run again: it keeps state or draws lots."
         add("A second run", 0, found, again.growth()[-1])
     if (reads["what"] == _READS["wrapped"]).any():
-        reruns = replace(reruns, blind=True)
+        reruns = reruns.hiding("wrapped")
         again = reruns.on_own_broker()
         found = "Reads before the first bar gave one of the last bars. They now give NaN."
         add("Reads that wrap round", 0, found, again.growth()[-1])

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache, partial
 from multiprocessing import parent_process
+from types import FunctionType
 from typing import Any
 
 import backtrader as bt
@@ -26,18 +27,24 @@ _STRATEGY_STEPS = (
     "_addnotification",
     "clear",
 )
+_RELIED_ON = (
+    *(bt.brokers.BackBroker, bt.BrokerBase, bt.CommInfoBase, bt.Order, bt.OrderBase, bt.Position),
+    *(bt.Strategy, bt.LineBuffer, bt.observers.Broker, bt.observers.BuySell, bt.ind.Average),
+    *(bt.AbstractDataBase, bt.feeds.PandasData, bt.feeds.GenericCSVData),
+)
 _USUAL_LINES = bt.OHLCDateTime.lines.getlinealiases()
 
 
 class FastCerebro(StockCerebro):
     params = (("fast", True),)
     # After a run: why it took backtrader's own loop, or "" if it took the fast one.
-    why_slow = ""
+    why_slow = _patched = ""
 
     def run(self, **kwargs: Any) -> list[Any]:
+        self._patched = _patched_method()
         feeds = [feed for feed in self.datas if "preload" not in vars(feed)]
         for feed in feeds:
-            if kwargs.get("fast", self.p.fast):
+            if kwargs.get("fast", self.p.fast) and not self._patched:
                 feed.preload = partial(preload, feed)
         try:
             with rare_collections():
@@ -95,6 +102,7 @@ class FastCerebro(StockCerebro):
         settings = self.p
         obstacles = {
             "fast=False is set": not settings.fast,
+            f"the script sets {self._patched}": self._patched,
             "a feed is live": self._dolive or settings.live,
             "a feed is resampled or replayed": self._doreplay,
             "exactbars is set": self._exactbars,
@@ -131,6 +139,17 @@ class FastCerebro(StockCerebro):
             if not set(map(id, self.datas)) <= set(map(id, strategy.datas)):
                 return f"{name} took a feed out of its list"
         return ""
+
+
+def _patched_method() -> str:
+    """The name of a method that was put into one of backtrader's own classes from outside."""
+    for kind in _RELIED_ON:
+        for name, member in vars(kind).items():
+            if type(member) is FunctionType:
+                package = member.__globals__.get("__name__", "").partition(".")[0]
+                if package not in ("backtrader", "plugfolio"):
+                    return f"{kind.__name__}.{name}"
+    return ""
 
 
 @cache

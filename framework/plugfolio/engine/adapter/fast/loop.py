@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from heapq import heapify, heappop, heappush
 from math import nan
+from types import FunctionType
 from typing import Any
 
 import backtrader as bt
@@ -32,9 +33,7 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
     with ExitStack() as undo:
         calendars = _calendars(feeds, undo)
         times, moves = _steps(calendars)
-        if type(broker) is BackBroker and inherits(
-            broker, BackBroker, "buy", "sell", "notify", "getvalue"
-        ):
+        if _is_stock(broker):
             mix_in(broker, LeanBroker)
             broker.begin(feeds)
             undo.callback(broker.end)
@@ -75,6 +74,14 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
                     return
                 if writers:
                     cerebro._next_writers(strategies)
+
+
+def _is_stock(broker: Any) -> bool:
+    """Whether it is backtrader's own, with no method replaced but `next`, which is still called."""
+    replaced = [
+        name for name in vars(broker) if isinstance(getattr(BackBroker, name, None), FunctionType)
+    ]
+    return type(broker) is BackBroker and replaced in ([], ["next"])
 
 
 def _copy_trade(trade: bt.Trade) -> bt.Trade:
