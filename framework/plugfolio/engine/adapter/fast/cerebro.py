@@ -29,7 +29,14 @@ _STRATEGY_STEPS = (
 )
 _RELIED_ON = (
     *(bt.brokers.BackBroker, bt.BrokerBase, bt.CommInfoBase, bt.Order, bt.OrderBase, bt.Position),
-    *(bt.Strategy, bt.LineBuffer, bt.observers.Broker, bt.observers.BuySell, bt.ind.Average),
+    *(
+        bt.Strategy,
+        bt.Trade,
+        bt.LineBuffer,
+        bt.observers.Broker,
+        bt.observers.BuySell,
+        bt.ind.Average,
+    ),
     *(bt.AbstractDataBase, bt.feeds.PandasData, bt.feeds.GenericCSVData),
 )
 _USUAL_LINES = bt.OHLCDateTime.lines.getlinealiases()

@@ -15,13 +15,12 @@ from plugfolio.engine.adapter.fast.analyzers import of_bars, of_values
 from plugfolio.engine.adapter.fast.broker import LeanBroker
 from plugfolio.engine.adapter.fast.compute import Vectorised, compute, follows
 from plugfolio.engine.adapter.fast.cursors import Cursor, lines_of, name_lines
-from plugfolio.engine.adapter.fast.market_orders import QUICK, quick_orders
+from plugfolio.engine.adapter.fast.market_orders import QUICK, deliver, quick_orders
 from plugfolio.engine.adapter.fast.observers import Observers
 from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 # With fewer bars than this in all, importing numpy takes longer than it saves.
 _WORTH_NUMPY = 20_000
-_ACCEPTED = bt.Order.Accepted
 
 
 def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
@@ -37,10 +36,6 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
             mix_in(broker, LeanBroker)
             broker.begin(feeds)
             undo.callback(broker.end)
-        if "__copy__" not in vars(bt.Trade):
-            # Each notice of a trade is a copy, and the general way to make one is slow.
-            bt.Trade.__copy__ = _copy_trade
-            undo.callback(delattr, bt.Trade, "__copy__")
         turns = [_turn(strategy, feeds, len(times), undo) for strategy in strategies]
         cheats = cerebro._timerscheat or cerebro.p.cheat_on_open
         timers, writers, at_once = cerebro._timers, cerebro.runwriters, cerebro.p.quicknotify
@@ -58,10 +53,7 @@ def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
                 step_broker()
                 while notified:
                     order = notified.popleft()
-                    terms = order.__dict__
-                    if terms["status"] <= _ACCEPTED and type(order) in QUICK and not at_once:
-                        terms["owner"]._orderspending.append(order)
-                    else:
+                    if at_once or type(order) not in QUICK or not deliver(order):
                         owner = strategies[0] if order.owner is None else order.owner
                         owner._addnotification(order, at_once)
             if cerebro._event_stop:
@@ -82,12 +74,6 @@ def _is_stock(broker: Any) -> bool:
         name for name in vars(broker) if isinstance(getattr(BackBroker, name, None), FunctionType)
     ]
     return type(broker) is BackBroker and replaced in ([], ["next"])
-
-
-def _copy_trade(trade: bt.Trade) -> bt.Trade:
-    twin = object.__new__(type(trade))
-    twin.__dict__ = trade.__dict__.copy()
-    return twin
 
 
 def _before_the_open(cerebro: Any, strategies: list[bt.Strategy], now: float) -> bool:

@@ -148,10 +148,10 @@ def check(broker: Any) -> None:
         closed, opened = _split(before, executed.remsize)
         if closed:
             cash += _unlevered(-closed * price, scheme)
-            cash -= scheme._getcommission(closed, price, pseudoexec=True)
+            cash -= scheme._getcommission(closed, price, True)
         if opened:
             cash -= _unlevered(opened * price, scheme)
-            cash -= scheme._getcommission(opened, price, pseudoexec=True)
+            cash -= scheme._getcommission(opened, price, True)
         if cash >= 0.0:
             state["status"], state["plen"], state["pannotated"] = _ACCEPTED, cursor.row + 1, None
             broker.pending.append(order)
@@ -182,11 +182,11 @@ def fill(broker: Any, order: Any, state: dict[str, Any]) -> None:
     closed_value = closed_fee = opened_value = opened_fee = 0.0
     if closed:
         closed_value = -closed * cost
-        closed_fee = scheme._getcommission(closed, price, pseudoexec=True)
+        closed_fee = scheme._getcommission(closed, price, True)
         broker.cash = broker.cash + (_unlevered(closed_value, scheme) + profit) - closed_fee
     refused = None
     if opened:
-        fee = scheme._getcommission(opened, price, pseudoexec=True)
+        fee = scheme._getcommission(opened, price, True)
         if (cash := broker.cash - _unlevered(opened * price, scheme) - fee) < 0.0:
             # backtrader's record of the closing part shows the position that was asked for.
             refused, opened = position.pseudoupdate(executed.remsize, price), 0
@@ -194,7 +194,8 @@ def fill(broker: Any, order: Any, state: dict[str, Any]) -> None:
             broker.cash, position.adjbase = cash, price
             opened_value, opened_fee = opened * price, fee
     if size := closed + opened:
-        scheme._getcommission(size, price, pseudoexec=False)
+        # The other calls only estimate. This one tells the commission that it is real.
+        scheme._getcommission(size, price, False)
         after = position.update(size, price)
         position.row = row
         if closed and broker.d_credit and broker.p.int2pnl:
@@ -213,6 +214,30 @@ def fill(broker: Any, order: Any, state: dict[str, Any]) -> None:
             broker._ococheck(order)
     if refused:
         _refuse(broker, order)
+
+
+def deliver(notice: Any) -> bool:
+    """Give a notice to its strategy. False for any but the usual ones, which backtrader gives."""
+    state = notice.__dict__
+    own, executed = state["owner"].__dict__, state["executed"]
+    if executed.size:
+        feed, fill = state["data"], executed.exbits[-1]
+        alone = len(executed.exbits) == executed.p2 - executed.p1 == 1
+        if not alone or (fill.closed and fill.opened) or feed._compensate is not None:
+            return False
+        trades = own["_trades"][feed][notice.tradeid]
+        if not trades or (fill.opened and trades[-1].isclosed):
+            trades.append(bt.Trade(feed, notice.tradeid, own["_tradehistoryon"]))
+        trade = trades[-1]
+        trade.update(
+            notice, fill.size, fill.price, fill.value, fill.comm, fill.pnl, state["comminfo"]
+        )
+        if trade.isclosed or trade.justopened:
+            twin = _new(bt.Trade)
+            twin.__dict__ = trade.__dict__.copy()
+            own["_tradespending"].append(twin)
+    own["_orderspending"].append(notice)
+    return True
 
 
 def _split(held: float, size: float) -> tuple[float, float]:

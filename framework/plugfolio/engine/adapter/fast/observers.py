@@ -22,7 +22,13 @@ class Observers:
         self.balances = [
             (one.cash.array, one.value.array) for one in standard if type(one) is Broker
         ]
-        self._of_trades = [one for one in standard if type(one) in (Trades, DataTrades)]
+        self._of_trades = [one for one in standard if type(one) is Trades]
+        # For each, the line of profits of every feed.
+        self._by_feed = [
+            {feed: one.lines[feed._id - 1].array for feed in one.ddatas}
+            for one in standard
+            if type(one) is DataTrades
+        ]
         self._marks: dict[Any, list[Any]] = {}
         for observer in standard:
             if type(observer) is BuySell:
@@ -45,7 +51,9 @@ class Observers:
             if trade.isclosed:
                 for observer in self._of_trades:
                     observer.next()
-                break
+                for profits in self._by_feed:
+                    if trade.data in profits:
+                        profits[trade.data][row] = trade.pnl
 
     def step_others(self, status: int) -> None:
         """Have backtrader step the observers that are not standard, and only those."""
@@ -68,4 +76,8 @@ def _is_standard(observer: Any) -> bool:
     kind = type(observer)
     if kind is Broker:
         return not observer._fundmode
-    return observer.p.barplot if kind is BuySell else kind in (Trades, DataTrades)
+    if kind is DataTrades:
+        return [vars(feed).get("_id") for feed in observer.datas] == [
+            *range(1, observer.size() + 1)
+        ]
+    return observer.p.barplot if kind is BuySell else kind is Trades
