@@ -138,6 +138,13 @@ def test_a_period_end_is_lagged(write, text):
     assert changes(sooner, "roe") == {"05-15": 1}
 
 
+@pytest.mark.parametrize(("day", "known"), [(31, "06-01"), (21, "01-21")])
+def test_fiscal_quarters_are_lagged_and_publication_dates_are_not(write, day, known):
+    text = f"symbol,date,roe\nA,2019-07-{day},\nA,2019-10-{day},\nA,2020-01-{day},1\n"
+    (first,) = changes(plugfolio.load(YEAR, fundamentals=write(text)), "roe")
+    assert first == known
+
+
 def test_a_blank_in_a_daily_series_is_not_filled(write):
     path = write("date,symbol,pe\n2020-01-13,A,5\n2020-01-15,A,\n2020-01-17,A,6\n")
     assert values(plugfolio.load(WEEK, fundamentals=path), "pe") == [5, 5, None, None, 6]

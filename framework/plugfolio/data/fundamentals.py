@@ -155,7 +155,9 @@ def _are_period_ends(dates: Stamps) -> bool:
     codes, days = pd.factorize(pd.DatetimeIndex(dates).dropna())
     # A fiscal year of 52 weeks ends its quarters on the weekend nearest to a month's end.
     weekends = (days.day_of_week > 4) & ((days + 7 * DAY).month != (days - 4 * DAY).month)
-    quarterly = days.is_quarter_end.any() or (len(days) > 2 and weekends.all())
+    # Deadlines fall on month ends too, but not three months apart.
+    fiscal = len(days) > 2 and (weekends.all() or (days.month % 3).nunique() == 1)
+    quarterly = days.is_quarter_end.any() or fiscal
     return bool(quarterly and (days.is_month_end | weekends)[codes].mean() > 0.8)
 
 
