@@ -24,7 +24,7 @@ def measure():
         yield from _embedding(fitted, 20_000, repeats)
     with tempfile.TemporaryDirectory() as folder:
         seconds, peak = run_study(Path(folder), cn_study() + MODEL)
-    yield Row("lle-pca-rf + lstm on the CSI 300, 2017 to 2020", seconds, target=300)
+    yield Row("lle-pca-rf + lstm on the CSI 300, 2017 to 2020", seconds, target=60)
     yield Row("Its peak memory", peak, unit="GiB", target=3)
 
 

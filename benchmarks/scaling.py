@@ -10,6 +10,8 @@ from pathlib import Path
 from benchmarks.studies import cn_study, run_plugfolio, run_study, simulated_study
 
 SIZES = ("1", "20", "cn", "5000")
+# One fold, the last of the ten years, or the widest market would take an hour.
+LAST_YEAR = "start = 2023-09-18\n"
 MODELS = {
     "momentum": 'forecaster = "momentum"',
     "ridge": 'forecaster = "ridge"',
@@ -33,8 +35,7 @@ SWEEP = '[sweep]\n"strategy.every" = [1, 5, 20]\n"account.commission_bps" = [0, 
 def timings(folder, size):
     """Seconds and peak GiB, by the work's name."""
     head = cn_study() if size == "cn" else simulated_study(folder, int(size))
-    # One fold, the last of the ten years, or the widest market would take an hour.
-    head += "start = 2023-09-18\n" if size == "5000" else ""
+    head += LAST_YEAR if size == "5000" else ""
     for name, model in MODELS.items():
         if size != "1" or not name.startswith(("network", "mad-clip")):
             yield f"`run`: {name}", run_study(folder, f"{head}[models.m]\n{model}\n")

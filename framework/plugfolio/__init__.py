@@ -4,7 +4,7 @@ import lazy_loader
 
 from plugfolio.home import place_compiled_code as _place_compiled_code
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _place_compiled_code()
 
