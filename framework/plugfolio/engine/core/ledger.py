@@ -53,6 +53,10 @@ class Ledger:
         # The first decision day; for a real account, that of the backtest which it follows.
         self.since = context.start
         self._own_orders = False
+        # Read for each fill, which is far quicker through a memoryview than from a record.
+        self._logged: Any = self.state.account["logged"].data
+        self._listed: Any = self.state.account["listed"].data
+        self._room = len(self.state.log) // 2
         self._fills: list[NDArray[Any]] = []
         self._positions: list[NDArray[Any]] = []
         self._followed: list[Schedule] = []
@@ -122,7 +126,7 @@ class Ledger:
     def fill(self, row: int, symbol: int, shares: float, price: float, room: float) -> Fill:
         logged, self._own_orders = self._make_room(), True
         accounting.fill(self.bars, self.state, row, symbol, shares, price, room)
-        return Fill._make(self.state.log.item(logged))
+        return tuple.__new__(Fill, self.state.log.item(logged))
 
     def deposit(self, amount: float) -> None:
         """Add cash, or take it out, between a bar's open and its close."""
@@ -162,10 +166,9 @@ class Ledger:
 
     def _make_room(self) -> int:
         """Returns the number of fills that are logged and not yet taken."""
-        account = self._account
-        if max(account["logged"], account["listed"]) > len(self.state.log) // 2:
+        if self._logged[0] > self._room or self._listed[0] > self._room:
             self._take_record()
-        return account["logged"]
+        return self._logged[0]
 
     def _take_record(self) -> None:
         account = self._account
@@ -175,7 +178,7 @@ class Ledger:
         account["logged"] = account["listed"] = 0
 
     def _since(self, logged: int) -> list[Fill]:
-        if (now := self._account["logged"]) == logged:
+        if (now := self._logged[0]) == logged:
             return []
         return list(map(Fill._make, self.state.log[logged:now].tolist()))
 
