@@ -17,7 +17,7 @@ class RecurrentSettings:
     epochs: PositiveInt = 50
     patience: PositiveInt = 5
     validation: Annotated[float, Field(ge=0, le=0.9)] = 0.2
-    rows: NonNegativeInt = 200_000
+    rows: NonNegativeInt = 100_000
     batch_size: PositiveInt = 256
     learning_rate: Annotated[FiniteFloat, Field(gt=0)] = 1e-3
     device: Literal["auto", "cpu", "cuda"] = "auto"
