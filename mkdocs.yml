@@ -19,14 +19,18 @@ markdown_extensions: [pymdownx.highlight, pymdownx.superfences, tables]
 
 plugins:
   - search
-  - mkdocs-jupyter: { execute: true, allow_errors: false, include: ["*.ipynb"], include_source: true }
+  - mkdocs-jupyter:
+      { execute: true, allow_errors: false, cache: false, include: ["*.ipynb"], include_source: true }
   - mkdocstrings:
       handlers:
         python:
           paths: [framework]
           options:
-            heading_level: 1
-            show_root_toc_entry: false
+            heading_level: 3
+            show_root_heading: true
+            show_root_full_path: false
+            show_bases: false
+            members_order: source
             show_source: false
             show_if_no_docstring: true
             separate_signature: true

@@ -116,6 +116,11 @@ def test_a_pages_snippets_run(page, cli, monkeypatch, capsys):
             assert_shown(text, printed)
 
 
+def test_the_api_reference_lists_every_public_name():
+    listed = re.findall(r"^::: plugfolio\.(\w+)", (ROOT / "docs/api.md").read_text(), re.MULTILINE)
+    assert sorted(listed) == sorted(plugfolio.__all__)
+
+
 def test_the_notebook_runs():
     names = {}
     for cell in json.loads((ROOT / "docs/notebook.ipynb").read_text("utf-8"))["cells"]:

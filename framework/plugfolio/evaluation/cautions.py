@@ -6,7 +6,7 @@ from plugfolio.errors import listed
 from plugfolio.evaluation.checks import rows_of
 from plugfolio.evaluation.idle_cash import NOTABLY_IDLE
 from plugfolio.result.formats import signed_percent, whole_percent
-from plugfolio.result.roster import Roster
+from plugfolio.result.roster import EXCHANGE, Roster
 
 # Less than this prints as 0.0%, and is no lead to speak of.
 LEAST_LEAD = 0.0005
@@ -26,7 +26,9 @@ def cautions_of(roster: Roster) -> list[str]:
         where = "" if len(simulated) == len(roster.runs) else f" in {listed(simulated)}"
         cautions.append(f"The market{where} is simulated, so it says nothing about real ones.")
     for status, what in (("leak", "Looked ahead"), ("failed", "Failed")):
-        if names := [name for name, model in record.models.items() if model.status == status]:
+        names = [name for name, model in record.models.items() if model.status == status]
+        # A script's headline says it all.
+        if names and names != [EXCHANGE]:
             cautions.append(f"{what}, and so not ranked: {listed(names)}.")
     return [*cautions, *_idle_accounts(roster), *_costs(roster)]
 

@@ -41,11 +41,13 @@ def judge(result: ResultData) -> Verdict:
     cautions = cautions_of(roster)
     if not standings:
         headline, models = "No model has a result.", result.record.models
-        if [model.status for model in models.values()] == ["leak"]:
-            headline = f"{next(iter(models))} looked ahead, so it has no result."
-        elif EXCHANGE in models:
+        summary = "Only the baselines are shown."
+        if EXCHANGE in models:
             headline = "The script looks ahead, so its result cannot be earned."
-        return Verdict("behind", headline, "Only the baselines are shown.", [], cautions, grades)
+            summary = "It is shown as scripted. Mend the lines below to see what it would earn."
+        elif [model.status for model in models.values()] == ["leak"]:
+            headline = f"{next(iter(models))} looked ahead, so it has no result."
+        return Verdict("behind", headline, summary, [], cautions, grades)
     # Among equals the first is named, which has the largest lead.
     best = max(standings.values(), key=lambda s: (s.grade == "convincing", s.has_lead, not s.idle))
     headline, summary = _headline(roster, best), _summary(roster, best, grades)

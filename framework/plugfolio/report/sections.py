@@ -21,7 +21,7 @@ from plugfolio.report.page import render
 from plugfolio.report.view import ResultView
 from plugfolio.result.data import ResultData
 from plugfolio.result.formats import counted
-from plugfolio.result.roster import BENCHMARK
+from plugfolio.result.roster import BENCHMARK, EXCHANGE
 
 _MODELS_IN_SUMMARY = 8
 _NOTES_IN_SUMMARY = 6
@@ -100,11 +100,12 @@ def _limits(view: ResultView) -> list[str]:
 
 def _failures(view: ResultView) -> Iterator[Block]:
     for name, message in view.result.failures.items():
+        who = "The script" if name == EXCHANGE else name
         what = "looked ahead" if view.details(name).status == "leak" else "failed"
         if len(message) > _LONGEST_ERROR:
             message = f"{message[: _LONGEST_ERROR // 2]}\n…\n{message[-_LONGEST_ERROR // 2 :]}"
         cause, _, traceback = message.partition("\n")
-        yield Listing(f"{name} {what}", traceback, note=cause)
+        yield Listing(f"{who} {what}", traceback, note=cause)
 
 
 def _performance(view: ResultView) -> list[Block]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskID, TextColumn
@@ -13,7 +14,9 @@ from plugfolio.walkforward.runner import OnProgress
 def progress_bars(shown: bool | None) -> Iterator[OnProgress]:
     """None shows the bars where someone is watching: in a terminal or a notebook."""
     console = Console(stderr=True)
-    if not (console.is_terminal or console.is_jupyter if shown is None else shown):
+    # In a notebook, rich draws them with ipywidgets.
+    watched = bool(find_spec("ipywidgets")) if console.is_jupyter else console.is_terminal
+    if not (watched if shown is None else shown):
         yield lambda name, done, total: None
         return
     name_column = TextColumn("{task.description}", markup=False)
