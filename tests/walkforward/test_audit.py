@@ -135,6 +135,13 @@ def test_a_model_that_is_free_of_scale_passes_on_restated_prices(model):
     assert finding.startswith("No leak found")
 
 
+@pytest.mark.parametrize(("formula", "doubted"), [("log(close)", True), ("returns", False)])
+def test_a_plain_run_finds_a_level_among_a_built_in_learners_features(formula, doubted):
+    study = plugfolio.Study(RESTATED, formulas={"f": formula}, statistics={"random_portfolios": 0})
+    result = study.add("m", "ridge", features=["f"]).run(jobs=1)
+    assert result.record.models["m"].audit.on_levels == doubted
+
+
 def test_an_unrepeatable_plugin_is_said_to_be_so():
     finding = study_of(HONEST["unseeded random"]).audit(jobs=1).loc["model", "finding"]
 

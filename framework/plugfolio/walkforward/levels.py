@@ -27,6 +27,12 @@ def trial_window(scores: Floats, refit: int, thorough: bool) -> tuple[int, int, 
     return start, stop, None if thorough else scored[:: 1 + len(scored) // _SYMBOLS_TO_TRY]
 
 
+def is_free_of_levels(market: Market, output_on: Callable[[Market], Floats]) -> bool:
+    """Whether the output is the same, to rounding, on prices that are restated for other splits."""
+    restated = rescaled(market, np.resize(_SPLITS, len(market.symbols)))
+    return bool(np.allclose(output_on(market), output_on(restated), 1e-4, 1e-6, equal_nan=True))
+
+
 def probe_levels(
     market: Market,
     who: str,

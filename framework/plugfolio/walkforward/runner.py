@@ -21,11 +21,11 @@ from plugfolio.plugins.identity import identity, is_built_in
 from plugfolio.walkforward.audit import AuditResult, Depth
 from plugfolio.walkforward.cluster import on_cluster
 from plugfolio.walkforward.cuts import is_large
-from plugfolio.walkforward.features import FeatureOptions
+from plugfolio.walkforward.features import FeatureOptions, compute_block
 from plugfolio.walkforward.job import Job
 from plugfolio.walkforward.job import ModelSignals as ModelSignals
 from plugfolio.walkforward.job import OnProgress as OnProgress
-from plugfolio.walkforward.levels import probe_levels, trial_window
+from plugfolio.walkforward.levels import is_free_of_levels, probe_levels, trial_window
 from plugfolio.walkforward.model import Model
 from plugfolio.walkforward.task import Task
 from plugfolio.walkforward.windows import FeatureStore, is_huge, needs_every_symbol
@@ -185,7 +185,11 @@ def _levels(
         return AuditResult()
     model, thorough = job.model, depth > Depth.STUDY
     start, stop, columns = trial_window(scores, model.training.refit, thorough)
-    probe = partial(_probe_levels, market.window(0, stop, columns), model, start)
+    # On a small market three more fits would double the study. Built-in learners read levels
+    # only through their features, and the full audit fits them again in any case.
+    spares_fits = model.learns and not (thorough or is_large(market))
+    spares_fits = spares_fits and all(map(is_built_in, model.fitted_plugins))
+    probe = partial(_probe_levels, market.window(0, stop, columns), model, start, spares_fits)
     if options.jobs != 1 and not all(map(is_built_in, model.plugins)):
         probe = partial(apart, probe, _named(model))
     if job.key is None:
@@ -193,11 +197,17 @@ def _levels(
     return cache.recall(probe, "levels", job.key, market.fingerprint_until(stop), start, thorough)
 
 
-def _probe_levels(market: Market, model: Model, start: int) -> AuditResult:
+def _probe_levels(market: Market, model: Model, start: int, spares_fits: bool) -> AuditResult:
+    def features_on(changed: Market) -> Floats:
+        options = FeatureOptions(start, model.seed, depth=Depth.NONE, isolates=False)
+        return compute_block(changed, model.features, options).planes
+
     def scores_on(changed: Market) -> Floats | None:
         walk = _walk(changed, [model], start, RunOptions(1, cache=False), Depth.NONE)[model.name]
         return walk.signals.scores[start:] if isinstance(walk, ModelSignals) else None
 
+    if spares_fits and is_free_of_levels(market, features_on):
+        return AuditResult(probes=1)
     return probe_levels(market, _named(model), scores_on)
 
 
