@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from plugfolio.cache import Cache
@@ -142,7 +141,7 @@ def named_rows(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     stacked = pd.concat([first, *rest]) if rest else first.copy(deep=False)
     stacked.index = pd.RangeIndex(len(stacked))
     lengths = [len(table) for table in filled.values()]
-    stacked.insert(0, "name", np.array(list(filled), object).repeat(lengths))
+    stacked.insert(0, "name", pd.Index(list(filled)).repeat(lengths))
     return stacked
 
 

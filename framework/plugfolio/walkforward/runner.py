@@ -166,6 +166,7 @@ def _results(
         return
     market, store = tasks[0].panel.window.market, jobs[0].store
     is_quick = len(market) * len(market.symbols) <= _CELLS_OF_A_QUICK_STUDY
+    is_quick = is_quick or not any(job.model.fitted_plugins for job in jobs)
     starts_here = options.jobs is None and is_quick and not any(job.suspects for job in jobs)
     waiting, deadline = deque(tasks), time.monotonic() + _SECONDS_BEFORE_WORKERS
     while waiting and (options.jobs == 1 or (starts_here and time.monotonic() < deadline)):
