@@ -4,17 +4,17 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import Row
-from benchmarks.scaling import LAST_YEAR, MODELS
+from benchmarks.scaling import LAST_YEAR
 from benchmarks.studies import run_plugfolio, run_study, simulated_study
+
+PREPROCESSED = '[models.m]\nreducers = ["mad-clip", "fill", "z-score"]\nforecaster = "ridge"\n'
 
 
 def measure():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         head = simulated_study(folder, 5000) + LAST_YEAR
-        _, peak = run_study(
-            folder, f"{head}[models.m]\n{MODELS['mad-clip, fill, z-score + ridge']}\n"
-        )
+        _, peak = run_study(folder, head + PREPROCESSED)
         yield Row("Three preprocessing reducers on 5,000 stocks", peak, "GiB", target=4)
         seconds, peak = run_plugfolio(
             folder, "network", folder / "study.toml", "--out", folder / "net"

@@ -16,18 +16,17 @@ MODELS = {
     "momentum": 'forecaster = "momentum"',
     "ridge": 'forecaster = "ridge"',
     "svd + ridge": 'reducers = ["svd"]\nforecaster = "ridge"',
-    "mad-clip, fill, z-score + ridge": (
-        'reducers = ["mad-clip", "fill", "z-score"]\nforecaster = "ridge"'
-    ),
     "pca + grnn, per symbol": 'reducers = ["pca"]\nforecaster = "grnn"\nper_symbol = true',
     "arima": 'forecaster = "arima"',
     "sliding-cart": 'forecaster = "sliding-cart"',
     "boosted-trees": 'forecaster = "boosted-trees"',
     "ensemble": 'forecaster = "ensemble"',
-    "lle-pca-rf + lstm": 'reducers = ["lle-pca-rf"]\nforecaster = "lstm"',
     "network-clusters": 'universe = "network-clusters"',
     "liquidity + momentum": 'universe = "liquidity"\nforecaster = "momentum"',
     "momentum, `optimised`": 'forecaster = "momentum"\nstrategy = "optimised"',
+    "momentum, `cost-aware`": 'forecaster = "momentum"\nstrategy = "cost-aware"',
+    "ridge at three horizons": 'forecaster = "ridge"\nhorizon = [1, 5, 20]',
+    "a formula": 'forecaster = { use = "factor", formula = "rank(-delta(close, 5) / close)" }',
 }
 SWEEP = '[sweep]\n"strategy.every" = [1, 5, 20]\n"account.commission_bps" = [0, 5, 20]\n'
 
@@ -37,7 +36,7 @@ def timings(folder, size):
     head = cn_study() if size == "cn" else simulated_study(folder, int(size))
     head += LAST_YEAR if size == "5000" else ""
     for name, model in MODELS.items():
-        if size != "1" or not name.startswith(("network", "mad-clip")):
+        if size != "1" or not name.startswith("network"):
             yield f"`run`: {name}", run_study(folder, f"{head}[models.m]\n{model}\n")
     study = folder / "study.toml"
     study.write_text(f"{head}[models.m]\n{MODELS['ridge']}\n{SWEEP}")
@@ -50,7 +49,7 @@ def timings(folder, size):
         "`data`": ("data", prices),
     }
     if size != "1":
-        commands["`network`"] = ("network", study, "--out", folder / "network")
+        commands["`factors`: `technical`"] = ("factors", study, "--out", folder / "factors")
     for name, command in commands.items():
         yield name, run_plugfolio(folder, *command)
 

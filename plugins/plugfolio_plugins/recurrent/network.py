@@ -27,15 +27,17 @@ class ReluLstm(nn.LSTM):
 
     def forward(self, inputs: torch.Tensor) -> tuple[list[torch.Tensor], None]:
         # With the batch last, each gate is one contiguous block, which torch is faster on.
-        steps = list(inputs.transpose(1, 2))
+        steps, ones = list(inputs.transpose(1, 2)), inputs.new_ones(1, inputs.shape[1])
         for from_input, from_hidden, input_bias, hidden_bias in self.all_weights:
-            bias, cell = (input_bias + hidden_bias)[:, None], inputs.new_zeros(())
+            # One product a step: the bias is the weight of a row of ones.
+            first = torch.cat([from_input, (input_bias + hidden_bias)[:, None]], 1)
+            later, cell = torch.cat([first, from_hidden], 1), None
             outputs: list[torch.Tensor] = []
             for step in steps:
-                gates = bias.addmm(from_input, step)
-                gates = gates.addmm(from_hidden, outputs[-1]) if outputs else gates
+                gates = (later if outputs else first) @ torch.cat([step, ones, *outputs[-1:]])
                 enter, keep, candidate, show = gates.chunk(4)
-                cell = (enter.sigmoid() * self.squash(candidate)).addcmul(keep.sigmoid(), cell)
+                new = enter.sigmoid() * self.squash(candidate)
+                cell = new if cell is None else new.addcmul(keep.sigmoid(), cell)
                 outputs.append(show.sigmoid() * self.squash(cell))
             steps = outputs
         return [step.T for step in steps], None

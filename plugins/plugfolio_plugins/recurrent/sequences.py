@@ -40,4 +40,4 @@ class Sequences:
 
     def __getitem__(self, chosen: plugfolio.Ints) -> plugfolio.Floats:
         """Shape (steps, sequences, features)."""
-        return self.table[self.steps[chosen].T]
+        return self.table.take(self.steps[chosen].T, axis=0)
