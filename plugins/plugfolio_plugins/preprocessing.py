@@ -112,7 +112,7 @@ class MadClip(Step):
 
 @plugfolio.checked
 @dataclass
-class Fill(Step):
+class FillGaps(Step):
     """Fills a gap with the last value of the past `limit` bars, or else with the date's median.
 
     The paper averages the values before and after a gap, which looks ahead. A feature that no

@@ -23,7 +23,7 @@ _REDUCERS = {
     "pcr": ("lowrank:PCR", "The same by principal component regression"),
     "pca": ("pca:PCA", "Principal components of the standardised features"),
     "mad-clip": ("preprocessing:MadClip", "Clips each date's outliers"),
-    "fill": ("preprocessing:Fill", "Fills gaps from the past, then with the date's median"),
+    "fill": ("preprocessing:FillGaps", "Fills gaps from the past, then with the date's median"),
     "neutralise": ("preprocessing:Neutralise", "Takes out each date's effect of size or sector"),
     "select-factors": ("factor_selection:SelectFactors", "Keeps strong features that differ"),
     "z-score": ("preprocessing:ZScore", "Standardises each date across symbols"),

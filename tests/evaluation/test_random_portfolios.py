@@ -28,6 +28,17 @@ def drawn(market, scores, strategy=TopK, threads=1):
     return portfolios.returns(strategy, {}, signals, threads)
 
 
+def test_draws_that_are_decided_in_python_are_the_same_on_any_number_of_cores():
+    class Best(plugfolio.SignalStrategy):
+        def weights(self, scores):
+            return {scores.idxmax(): 1.0}
+
+    market = plugfolio.simulate(5, 120)
+    study = plugfolio.Study(market).add("m", "momentum", strategy=Best)
+    one, two = (study.run(jobs=jobs, cache=False).tables["random"] for jobs in (1, 2))
+    assert one["sharpe"].nunique() > 10 and one.equals(two)
+
+
 def test_on_noise_slow_and_crowded_models_rank_high_one_time_in_twenty():
     ranks = []
     for seed in range(100):

@@ -8,7 +8,7 @@ import pytest
 
 import plugfolio
 from plugfolio_plugins import lle_pca_rf
-from plugfolio_plugins.preprocessing import Fill, MadClip, Neutralise, ZScore
+from plugfolio_plugins.preprocessing import FillGaps, MadClip, Neutralise, ZScore
 from tests.methods.reduction import audited, fitted, planted, walk_forward_ic
 
 Rf, PcaRf = (partial(kind, trees=10, seed=0) for kind in (lle_pca_rf.Rf, lle_pca_rf.PcaRf))
@@ -95,7 +95,7 @@ def test_its_own_preprocessing_is_the_four_reducers_in_turn():
     market, (panel, labels) = plugfolio.simulate(20, 120), planted()
     x = np.where(np.random.default_rng(0).random(panel.x.shape) < 0.1, np.nan, panel.x**3)
     panel = by_hand = plugfolio.Panel.of(market, x, panel.names, panel.categorical)
-    for step in (MadClip(), Fill(), Neutralise(), ZScore()):
+    for step in (MadClip(), FillGaps(), Neutralise(), ZScore()):
         by_hand = step.reduce(by_hand)
     own = fitted(Rf(), panel, labels).reduce(panel)
     chained = fitted(Rf(preprocess="pooled"), by_hand, labels).reduce(by_hand)

@@ -7,11 +7,11 @@ from scipy import stats
 
 import plugfolio
 from plugfolio_plugins import preprocessing
-from plugfolio_plugins.preprocessing import Fill, MadClip, Neutralise, ZScore
+from plugfolio_plugins.preprocessing import FillGaps, MadClip, Neutralise, ZScore
 from tests.methods.reduction import audited, flat_market
 
 NAN = np.nan
-STEPS = [MadClip(), Fill(5), Neutralise(), ZScore()]
+STEPS = [MadClip(), FillGaps(5), Neutralise(), ZScore()]
 
 
 def applied(step, values, name="factor", **columns):
@@ -51,7 +51,7 @@ def test_clip_matches_scipy():
 
 def test_fill_uses_the_past_then_the_median_and_never_the_next_value():
     values = [[NAN] * 3, [NAN, 2, 4], [7, 2, 6], [NAN, 2, 8], [NAN, 2, 10], [99, 2, NAN]]
-    filled = applied(Fill(limit=1), values)
+    filled = applied(FillGaps(limit=1), values)
     np.testing.assert_array_equal(filled[:, 0], [NAN, 3, 7, 7, 6, 99])
     assert filled[-1, 2] == 10
 

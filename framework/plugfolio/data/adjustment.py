@@ -128,7 +128,7 @@ def _held_already(bars: Listings, steps: Floats) -> Ints:
 
 
 def _from_adjusted(bars: Listings) -> Floats:
-    """adjusted / close, held still until it moves by more than rounding can explain."""
+    """The adjusted close over the close. A change that rounding could explain is ignored."""
     known = bars["adj_close"] > 0
     stated = bars.only(known)
     adjusted = stated["adj_close"]

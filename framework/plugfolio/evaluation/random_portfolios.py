@@ -15,6 +15,7 @@ from plugfolio.engine.replay import Replay
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.metrics import Rate, five_metrics, returns_of
 from plugfolio.walkforward.signals import Signals
+from plugfolio.walkforward.workers import side_by_side
 
 # A model that scores less of its universe than this is compared with draws as silent as it is.
 _FULL_COVERAGE = 0.9
@@ -53,9 +54,15 @@ class RandomPortfolios:
             return returns_of(self.free.equity(strategy, params, given, dict(memo or {})))
 
         def trade_all(deal: _Dealer) -> Floats:
+            def trade_one(draw: int) -> Floats:
+                return trade(deal(draw)).astype("f4")
+
+            if not Replay.by_table(strategy):
+                # It decides in Python, which threads cannot share.
+                works = [partial(trade_one, draw) for draw in range(self.draws)]
+                return np.array(side_by_side(works, threads, "strategy")).T
             with ThreadPoolExecutor(threads) as pool:
-                curves = pool.map(lambda draw: trade(deal(draw)).astype("f4"), range(self.draws))
-                return np.array(list(curves)).T
+                return np.array(list(pool.map(trade_one, range(self.draws)))).T
 
         uniform = self._uniform(signals.scores.shape)
         scored = signals.eligible & ~np.isnan(signals.scores)

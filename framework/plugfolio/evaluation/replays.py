@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from math import prod
 from typing import Any
 
@@ -22,6 +22,7 @@ from plugfolio.evaluation.metrics import Rate, returns_of, summary
 from plugfolio.evaluation.random_portfolios import RandomPortfolios, rank_among
 from plugfolio.evaluation.rows import ComparisonRow
 from plugfolio.evaluation.settings import Statistics
+from plugfolio.walkforward.workers import side_by_side
 
 # Unless the study says how many, a strategy that decides day by day gets this many draws.
 _FEW_DRAWS = 20
@@ -98,22 +99,25 @@ class Replays:
 
     def _capacity(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
         """Smaller and larger accounts, with market impact. The baseline keeps the study's size."""
-        rows, schedule = [], entry.backtest.schedule
+        schedule, impact = entry.backtest.schedule, self.account.impact or _USUAL_IMPACT
         assert schedule is not None
-        for size in _SIZES:
-            terms = {
-                "cash": size * self.account.cash,
-                "impact": self.account.impact or _USUAL_IMPACT,
-            }
+        # An allocator that decides day by day may weigh the account's size, so it is asked.
+        asked = Replay.supports(entry.strategy) and not Replay.by_table(entry.strategy)
+        asked = asked and self._is_quick(entry)
+
+        def equity(terms: dict[str, float]) -> Floats:
             replay = Replay(self.market, self.start, self.account.model_copy(update=terms))
-            # An allocator that decides day by day may weigh the account's size, so it is asked.
-            asked = replay.supports(entry.strategy) and not replay.by_table(entry.strategy)
-            if asked and self._is_quick(entry):
-                equity = replay.equity(entry.strategy, entry.params, entry.signals, memo)
-            else:
-                equity = equity_of(replay.context, schedule)
-            rows.append(terms | self._arr_and_lead(equity, self.start))
-        return pd.DataFrame(rows)
+            if asked:
+                return replay.equity(entry.strategy, entry.params, entry.signals, memo)
+            return equity_of(replay.context, schedule)
+
+        sizes = [{"cash": size * self.account.cash, "impact": impact} for size in _SIZES]
+        works = [partial(equity, terms) for terms in sizes]
+        curves = side_by_side(works, self.threads if asked else 1, "strategy")
+        return pd.DataFrame(
+            terms | self._arr_and_lead(curve, self.start)
+            for terms, curve in zip(sizes, curves, strict=True)
+        )
 
     def _random(
         self, entry: ComparisonRow, gross: Floats, net: Floats, memo: dict[Any, Any]
@@ -131,6 +135,5 @@ class Replays:
                 return Measures(notes=[reason])
             draws = _FEW_DRAWS
         portfolios = RandomPortfolios(self._free, self.start, draws, self.seed, self.memory)
-        threads = self.threads if by_table else 1
-        drawn = portfolios.returns(strategy, entry.params, entry.signals, threads, memo)
+        drawn = portfolios.returns(strategy, entry.params, entry.signals, self.threads, memo)
         return rank_among(drawn, gross, net, *self.year_and_rate)

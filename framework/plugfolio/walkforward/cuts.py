@@ -128,11 +128,11 @@ def jump_cuts(market: Market, rows: Ints, count: int) -> list[int]:
     return [int(row) for extreme in extremes for row in rows[extreme.argsort()[:count]]]
 
 
-def spoken_cuts(scores: Floats, start: int, count: int, rng: np.random.Generator) -> list[int]:
-    """Days on which a sparse model spoke, since a cut on any other day would see nothing."""
-    spoke = (np.nan_to_num(scores[:-1]) != 0).any(axis=1)
-    sparse = len(spoke) and spoke.mean() < 0.5
-    return _pick(rng, start + np.flatnonzero(spoke), count) if sparse else []
+def scored_cuts(scores: Floats, start: int, count: int, rng: np.random.Generator) -> list[int]:
+    """Days on which a sparse model gave scores, since a cut on any other day would see nothing."""
+    scored = (np.nan_to_num(scores[:-1]) != 0).any(axis=1)
+    sparse = len(scored) and scored.mean() < 0.5
+    return _pick(rng, start + np.flatnonzero(scored), count) if sparse else []
 
 
 def _halts(traded: Bools, eligible: Bools) -> Bools:

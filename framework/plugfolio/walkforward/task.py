@@ -186,7 +186,7 @@ class _FoldAudit:
         scores, rows = forecast.scores[:, columns], []
         if probes.sparse:
             rng = np.random.default_rng(model.seed_for(self._task.fold.number))
-            rows += cuts.spoken_cuts(scores, start, max(probes.aimed, 1), rng)
+            rows += cuts.scored_cuts(scores, start, max(probes.aimed, 1), rng)
         days = np.arange(start, min(start + probes.early, len(market) - 1))
         if probes.aimed and len(days) and scores.size:
             returns = cuts.earnable(market.window(start, len(market)), model.fill)

@@ -82,6 +82,22 @@ def apart(work: Work[_Value], who: str) -> _Value:
     return result
 
 
+def side_by_side(works: Sequence[Work[_Value]], jobs: int, who: str) -> list[_Value]:
+    """Each work's result, for work in Python that is too short to be sent to a new process."""
+    if jobs == 1 or len(works) < 2 or not can_fork():
+        return list(map(here, works))
+    values = []
+    try:
+        with closing(in_processes(works, jobs)) as results:
+            for _, result in results:
+                if isinstance(result, PlugfolioError):
+                    raise result
+                values.append(result)
+    except WorkerDied as death:
+        raise death.blaming(who) from None
+    return values
+
+
 def in_processes(
     works: Sequence[Work[_Value]], jobs: int, is_wanted: Callable[[Any], bool] = lambda _: True
 ) -> Generator[tuple[Any, _Value | PlugfolioError], None, None]:

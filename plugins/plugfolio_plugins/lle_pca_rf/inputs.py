@@ -14,7 +14,7 @@ from ..preprocessing import Step, preprocessed
 from ..scaling import Scaler
 
 
-class Rows(NamedTuple):
+class SplitRows(NamedTuple):
     """The standardised continuous features and the 0/1 features of some cells."""
 
     continuous: plugfolio.Floats
@@ -39,7 +39,7 @@ class Inputs:
         sample: plugfolio.Bools,
         steps: Sequence[Step],
         categories: bool,
-    ) -> tuple[Inputs, Rows]:
+    ) -> tuple[Inputs, SplitRows]:
         """Learn from the cells in `sample`, and give their rows, by date."""
         raw = panel.table(sample)
         varies = np.fmin.reduce(raw) < np.fmax.reduce(raw)
@@ -54,7 +54,7 @@ class Inputs:
 
     def batches(
         self, panel: plugfolio.Panel
-    ) -> Iterator[tuple[tuple[plugfolio.Ints, plugfolio.Ints], Rows]]:
+    ) -> Iterator[tuple[tuple[plugfolio.Ints, plugfolio.Ints], SplitRows]]:
         """The wanted cells that have any input, some dates at a time, with their rows."""
         for cells, table in preprocessed(panel, self.steps, self.continuous, panel.wanted):
             raw = panel.x[cells]
@@ -62,6 +62,6 @@ class Inputs:
             if (usable := known.any(axis=1)).any():
                 yield (cells[0][usable], cells[1][usable]), self._rows(table[usable], raw[usable])
 
-    def _rows(self, table: plugfolio.Floats, raw: plugfolio.Floats) -> Rows:
+    def _rows(self, table: plugfolio.Floats, raw: plugfolio.Floats) -> SplitRows:
         scaled = self.scaler.transform(table) if self.scaler else table
-        return Rows(scaled, (raw[:, self.categorical] > 0).astype(float))
+        return SplitRows(scaled, (raw[:, self.categorical] > 0).astype(float))

@@ -11,7 +11,7 @@ import plugfolio
 from ..figures import lines
 from ..pca import Components
 from .embedding import Embedding, intrinsic_dimension, reconstruction_errors
-from .inputs import Rows
+from .inputs import SplitRows
 
 _FEWEST_POINTS = 12
 _POINTS_TO_CHOOSE_ON = 1000
@@ -22,7 +22,7 @@ class Part(Protocol):
     # Whether it is made from the 0/1 features, which the paper's ratio G counts apart.
     discrete: bool
 
-    def transform(self, rows: Rows) -> plugfolio.Floats: ...
+    def transform(self, rows: SplitRows) -> plugfolio.Floats: ...
 
     def explain(self) -> dict[str, Any]: ...
 
@@ -35,7 +35,7 @@ class Unchanged:
     def __init__(self, names: list[str]) -> None:
         self.names = names
 
-    def transform(self, rows: Rows) -> plugfolio.Floats:
+    def transform(self, rows: SplitRows) -> plugfolio.Floats:
         return rows.continuous
 
     def explain(self) -> dict[str, Any]:
@@ -48,7 +48,7 @@ class Manifold:
     discrete = False
 
     def __init__(
-        self, rows: Rows, landmarks: int, dimension: int | None, neighbours: Sequence[int]
+        self, rows: SplitRows, landmarks: int, dimension: int | None, neighbours: Sequence[int]
     ) -> None:
         _, firsts = np.unique(rows.continuous, axis=0, return_index=True)
         points = rows.continuous[np.sort(firsts)[:landmarks]]
@@ -62,7 +62,7 @@ class Manifold:
         self.embedding = Embedding.of(points, dimension, best)
         self.names = [f"lle{axis + 1}" for axis in range(dimension)]
 
-    def transform(self, rows: Rows) -> plugfolio.Floats:
+    def transform(self, rows: SplitRows) -> plugfolio.Floats:
         return self.embedding.map(rows.continuous)
 
     def explain(self) -> dict[str, Any]:
@@ -87,7 +87,7 @@ class Categories:
 
     discrete = True
 
-    def __init__(self, rows: Rows, names: Sequence[str], variance: float) -> None:
+    def __init__(self, rows: SplitRows, names: Sequence[str], variance: float) -> None:
         family = np.array([name.partition("_")[0] if "_" in name else "" for name in names])
         self.families = [
             (columns, _components(rows.categorical[:, columns], variance))
@@ -97,13 +97,13 @@ class Categories:
         self.last = self.joint or self.families[0][1]
         self.names = [f"category{axis + 1}" for axis in range(self.last.axes.shape[1])]
 
-    def transform(self, rows: Rows) -> plugfolio.Floats:
+    def transform(self, rows: SplitRows) -> plugfolio.Floats:
         return self.joint.transform(self._joined(rows)) if self.joint else self._joined(rows)
 
     def explain(self) -> dict[str, Any]:
         return _variance_exhibit("the categories", self.last)
 
-    def _joined(self, rows: Rows) -> plugfolio.Floats:
+    def _joined(self, rows: SplitRows) -> plugfolio.Floats:
         return np.hstack([pca.transform(rows.categorical[:, own]) for own, pca in self.families])
 
 
@@ -112,11 +112,11 @@ class Everything:
 
     discrete = False
 
-    def __init__(self, rows: Rows, variance: float) -> None:
+    def __init__(self, rows: SplitRows, variance: float) -> None:
         self.components = _components(np.hstack(rows), variance)
         self.names = [f"pc{axis + 1}" for axis in range(self.components.axes.shape[1])]
 
-    def transform(self, rows: Rows) -> plugfolio.Floats:
+    def transform(self, rows: SplitRows) -> plugfolio.Floats:
         return self.components.transform(np.hstack(rows))
 
     def explain(self) -> dict[str, Any]:

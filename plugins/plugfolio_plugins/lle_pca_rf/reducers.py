@@ -10,9 +10,9 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
 import plugfolio
 
 from ..figures import bars
-from ..preprocessing import Fill, MadClip, Neutralise, Step, ZScore, has_size
+from ..preprocessing import FillGaps, MadClip, Neutralise, Step, ZScore, has_size
 from ..scaling import Scaler
-from .inputs import Inputs, Rows
+from .inputs import Inputs, SplitRows
 from .parts import Categories, Everything, Manifold, Part, Unchanged
 
 _FEWEST_ROWS = 30
@@ -45,7 +45,7 @@ class _TwoStages:
 
     @property
     def lookback(self) -> int:
-        return 0 if self.preprocess == "pooled" else Fill().lookback
+        return 0 if self.preprocess == "pooled" else FillGaps().lookback
 
     def fit(self, panel: plugfolio.Panel, target: plugfolio.Target) -> None:
         if not (~panel.categorical | self._uses_categories).any():
@@ -62,7 +62,7 @@ class _TwoStages:
         self.inputs_, by_date = Inputs.fit(panel, sample, steps, self._uses_categories)
         # Shuffled, so that a part can take its own smaller sample from the top.
         order = rng.permutation(len(by_date.continuous))
-        rows = Rows(*(table[order] for table in by_date))
+        rows = SplitRows(*(table[order] for table in by_date))
 
         self.parts_ = self._first_stage(rows)
         joined = self._joined(rows)
@@ -88,9 +88,14 @@ class _TwoStages:
         few = self.preprocess == "auto" and np.median(symbols) < _FEWEST_SYMBOLS
         if few or self.preprocess == "pooled":
             return []
-        return [MadClip(), Fill(), *([Neutralise()] if has_size(panel.market) else []), ZScore()]
+        return [
+            MadClip(),
+            FillGaps(),
+            *([Neutralise()] if has_size(panel.market) else []),
+            ZScore(),
+        ]
 
-    def _first_stage(self, rows: Rows) -> list[Part]:
+    def _first_stage(self, rows: SplitRows) -> list[Part]:
         return [Unchanged(self.inputs_.continuous_names)]
 
     def _second_stage(
@@ -98,7 +103,7 @@ class _TwoStages:
     ) -> plugfolio.Ints:
         return np.arange(table.shape[1])
 
-    def _joined(self, rows: Rows) -> plugfolio.Floats:
+    def _joined(self, rows: SplitRows) -> plugfolio.Floats:
         return np.hstack([part.transform(rows) for part in self.parts_])
 
 
@@ -180,7 +185,7 @@ class Lle(_TwoStages):
     )
     landmarks: Annotated[int, Field(ge=_FEWEST_ROWS, le=_MOST_LANDMARKS)] = 2000
 
-    def _first_stage(self, rows: Rows) -> list[Part]:
+    def _first_stage(self, rows: SplitRows) -> list[Part]:
         return [Manifold(rows, self.landmarks, self.dimension, np.ravel(self.neighbours).tolist())]
 
 
@@ -198,7 +203,7 @@ class _WithPca(_TwoStages):
 class LlePca(Lle, _WithPca):
     """LLE of the continuous features, beside PCA of the 0/1 features. Either kind may be absent."""
 
-    def _first_stage(self, rows: Rows) -> list[Part]:
+    def _first_stage(self, rows: SplitRows) -> list[Part]:
         parts = super()._first_stage(rows) if self.inputs_.continuous_names else []
         if names := self.inputs_.categorical_names:
             parts.append(Categories(rows, names, self.variance))
@@ -210,7 +215,7 @@ class LlePca(Lle, _WithPca):
 class PcaRf(Rf, _WithPca):
     """One PCA of all the features, then the forest."""
 
-    def _first_stage(self, rows: Rows) -> list[Part]:
+    def _first_stage(self, rows: SplitRows) -> list[Part]:
         return [Everything(rows, self.variance)]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from numba import njit
 
 import plugfolio
-from plugfolio_plugins.networks.planarity import Part, PlanarGraph, Skeleton
+from plugfolio_plugins.networks.planarity import PlanarGraph, Skeleton, TreeNode
 
 # Stands for every face of a component that has no rigid skeleton.
 _ANY = frozenset([None])
@@ -32,12 +32,12 @@ def reach(graph: PlanarGraph) -> Reach:
         for vertex, faces in skeleton.faces.items():
             own[vertex] |= faces
     # For each part: its root, and the cut vertex from which its block hangs.
-    roots: dict[Part, Part] = {}
-    cuts: dict[Part, Part | None] = {}
+    roots: dict[TreeNode, TreeNode] = {}
+    cuts: dict[TreeNode, TreeNode | None] = {}
     # For each joint: the faces that can be reached from below it.
-    reached: dict[Part | None, frozenset[object]] = {None: _ANY}
+    reached: dict[TreeNode | None, frozenset[object]] = {None: _ANY}
 
-    def through(part: Part | None, joint: Part) -> frozenset[object]:
+    def through(part: TreeNode | None, joint: TreeNode) -> frozenset[object]:
         if not isinstance(part, Skeleton):
             return reached[part]
         if not part.rigid:

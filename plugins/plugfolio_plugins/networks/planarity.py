@@ -18,32 +18,32 @@ class Face:
         self.ring = ring
 
 
-class Part:
+class TreeNode:
     """A node of the tree. A joint is one of a single vertex, or of an edge's two."""
 
     rigid = False
-    parent: Part | None = None
-    merged_into: Part | None = None
+    parent: TreeNode | None = None
+    merged_into: TreeNode | None = None
     # For a pair: the skeletons that meet at it, and one more if it is an edge of the graph.
     sides = 0
 
     def __init__(self, vertices: Collection[int]) -> None:
         self.vertices = vertices
 
-    def above(self) -> Part | None:
+    def above(self) -> TreeNode | None:
         while self.parent and self.parent.merged_into:
             self.parent = self.parent.merged_into
         return self.parent
 
     def make_root(self) -> None:
-        part: Part | None = self
+        part: TreeNode | None = self
         below = None
         while part:
             above = part.above()
             part.parent, below, part = below, part, above
 
 
-class Skeleton(Part):
+class Skeleton(TreeNode):
     """Starts as a cycle, with a face on either side."""
 
     def __init__(self, ring: list[int]) -> None:
@@ -80,13 +80,13 @@ class _Step(NamedTuple):
     """A skeleton that a new edge crosses, and the joints by which it comes in and goes out."""
 
     skeleton: Skeleton
-    entry: Part
-    exit: Part
+    entry: TreeNode
+    exit: TreeNode
 
     def shared_faces(self) -> set[Face]:
         return self.skeleton.faces_with([*self.entry.vertices, *self.exit.vertices])
 
-    def other_face(self, pair: Part, face: Face) -> Face:
+    def other_face(self, pair: TreeNode, face: Face) -> Face:
         return (self.skeleton.faces_with(pair.vertices) - {face}).pop()
 
 
@@ -94,9 +94,9 @@ class PlanarGraph:
     """On the vertices 0 to `size` - 1, with no edge at first."""
 
     def __init__(self, size: int) -> None:
-        self.joints = [Part((vertex,)) for vertex in range(size)]
+        self.joints = [TreeNode((vertex,)) for vertex in range(size)]
         self.rigid: dict[Skeleton, None] = {}
-        self._pairs: dict[frozenset[int], Part] = {}
+        self._pairs: dict[frozenset[int], TreeNode] = {}
 
     def add(self, first: int, last: int) -> bool:
         """Add an edge that the graph does not have, unless it would no longer be planar."""
@@ -124,10 +124,10 @@ class PlanarGraph:
         edge.sides += 1
         return True
 
-    def _pair(self, *ends: int) -> Part:
-        return self._pairs.setdefault(frozenset(ends), Part(ends))
+    def _pair(self, *ends: int) -> TreeNode:
+        return self._pairs.setdefault(frozenset(ends), TreeNode(ends))
 
-    def _route(self, block: list[Part]) -> list[_Step]:
+    def _route(self, block: list[TreeNode]) -> list[_Step]:
         """The skeletons between a block's two ends; none if those are a pair already."""
         (first,), (last,) = block[0].vertices, block[-1].vertices
         if frozenset((first, last)) in self._pairs:
@@ -144,7 +144,7 @@ class PlanarGraph:
             if isinstance(part, Skeleton)
         ]
 
-    def _chord(self, block: list[Part], route: list[_Step]) -> Part:
+    def _chord(self, block: list[TreeNode], route: list[_Step]) -> TreeNode:
         """Make a block's two ends a pair, which becomes the root of the block's own tree."""
         (first,), (last,) = block[0].vertices, block[-1].vertices
         chord = block[0].parent = self._pair(first, last)

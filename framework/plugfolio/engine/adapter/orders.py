@@ -13,7 +13,7 @@ _UNSET: Any = None
 _ZERO: float = 0
 
 
-class Terms(OrderData):
+class OrderTerms(OrderData):
     """What was asked or what has filled. Fields keep the class's value until they are set."""
 
     dt = margin = _UNSET
@@ -23,14 +23,14 @@ class Terms(OrderData):
 
     exbits: Sequence[Any] = ()
 
-    def clone(self) -> "Terms":
+    def clone(self) -> "OrderTerms":
         self.markpending()
-        twin = _new(Terms)
+        twin = _new(OrderTerms)
         twin.__dict__ = self.__dict__.copy()
         return twin
 
 
-class MarketTerms(Terms):
+class MarketTerms(OrderTerms):
     """What a market order asked."""
 
     _plimit = trailamount = trailpercent = _UNSET
@@ -71,7 +71,7 @@ class Order(bt.Order):
         order.executed = _unfilled(size)
         return order
 
-    def copy(self, status: int, executed: Terms) -> "Order":
+    def copy(self, status: int, executed: OrderTerms) -> "Order":
         twin = _new(type(self))
         twin.__dict__ = self.__dict__.copy()
         # Shared, so that `addinfo` reaches the notifications that were made before it.
@@ -123,7 +123,7 @@ class _MarketOrder(Order):
 _MarketOrder.params = _MarketOrder.p
 
 
-def _unfilled(size: float) -> Terms:
-    terms = _new(Terms)
+def _unfilled(size: float) -> OrderTerms:
+    terms = _new(OrderTerms)
     terms.remsize, terms.exbits = size, []
     return terms

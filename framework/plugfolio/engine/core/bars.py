@@ -29,7 +29,7 @@ def shared(market: Market, name: str, key: object, make: Callable[[], _Value]) -
     return last[1]
 
 
-class Layout:
+class BarLayout:
     """Where each date and symbol lies in an array. See `BarArrays`."""
 
     def __init__(self, market: Market, packed: bool) -> None:

@@ -47,7 +47,7 @@ class TradingContext:
         if account.impact and not market.has("volume"):
             raise InputError("The account's impact needs volumes, and the data has none.")
         self.market, self.start, self.account = market, start, account
-        self.layout = prepare.Layout(market, packed)
+        self.layout = prepare.BarLayout(market, packed)
         self.boards, self.board = prepare.shared(
             market, "rules", account.rules, lambda: assign(account.rules, market)
         )

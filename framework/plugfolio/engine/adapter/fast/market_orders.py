@@ -15,7 +15,7 @@ from backtrader.order import OrderBase, OrderExecutionBit
 from backtrader.utils import AutoOrderedDict
 
 from plugfolio.engine.adapter.mixins import inherits
-from plugfolio.engine.adapter.orders import MarketTerms, Terms
+from plugfolio.engine.adapter.orders import MarketTerms, OrderTerms
 
 _new: Any = object.__new__
 _SUBMITTED, _ACCEPTED = bt.Order.Submitted, bt.Order.Accepted
@@ -105,7 +105,7 @@ def _placing(strategy: Any, kind: type, usual: Callable[..., Any]) -> Callable[.
         size = abs(size) if buys else -abs(size)
         cursor, dates, closes = found
         row, ref = cursor.row, next(OrderBase.refbasis)
-        asked, executed, unfilled = _new(MarketTerms), _new(Terms), _new(Terms)
+        asked, executed, unfilled = _new(MarketTerms), _new(OrderTerms), _new(OrderTerms)
         asked.dt, asked.size, asked.pclose = dates[row], size, closes[row]
         asked.price = asked.pricelimit = price or closes[row]
         executed.remsize = unfilled.remsize = size
@@ -155,7 +155,7 @@ def check(broker: Any) -> None:
         if cash >= 0.0:
             state["status"], state["plen"], state["pannotated"] = _ACCEPTED, cursor.row + 1, None
             broker.pending.append(order)
-            notice, unfilled = _new(type(order)), _new(Terms)
+            notice, unfilled = _new(type(order)), _new(OrderTerms)
             unfilled.remsize, unfilled.exbits = executed.remsize, executed.exbits
             notice.__dict__ = {**state, "executed": unfilled}
             broker.notifs.append(notice)
