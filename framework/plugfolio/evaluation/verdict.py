@@ -154,9 +154,9 @@ def _summary(roster: Roster, best: _Standing, grades: dict[str, Grade]) -> str:
         f"{subject} returned {returns[0]} {span} after costs, against {returns[1]} for {baseline}.",
         f"Its worst fall was {falls[0]}, against {falls[1]}.",
     ]
+    sentences += _against_benchmark(roster, best)
     if (held := _row(roster, name, BUY_AND_HOLD)) and held != roster.baseline(name):
         sentences.append(f"Buy-and-hold returned {percent(roster.figure(held, metric))} {span}.")
-    sentences += _against_benchmark(roster, best)
     if best.has_lead and count > 1:
         ahead = sum(grade != "behind" for grade in grades.values())
         sound = sum(grade == "convincing" for grade in grades.values())
