@@ -183,3 +183,17 @@ def test_the_example_draws_the_papers_figures(tmp_path):
     page = example_page("paper_b", tmp_path)
     for figure in ("Reconstruction error", "Cumulative variance", "Importance", "over P and G"):
         assert figure in page
+
+
+def test_the_steps_are_those_of_torchs_adam_class():
+    from plugfolio_plugins.recurrent.network import _descent
+
+    ours, theirs = (torch.linspace(-3, 3, 7).requires_grad_() for _ in range(2))
+    descend, optimiser = _descent([ours], 0.1), torch.optim.Adam([theirs], 0.1)
+    for _ in range(20):
+        descend((ours - 1).square().sum())
+        optimiser.zero_grad()
+        (theirs - 1).square().sum().backward()
+        torch.nn.utils.clip_grad_norm_([theirs], 1.0)
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs)

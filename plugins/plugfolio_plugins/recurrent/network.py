@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
+from torch.optim.adam import adam
 
 import plugfolio
 
@@ -18,6 +19,7 @@ from .settings import RecurrentSettings
 
 _ROWS_AT_ONCE = 2048
 _GRADIENT_NORM = 1.0
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "fused": True}
 
 
 class ReluLstm(nn.LSTM):
@@ -93,7 +95,7 @@ def train(
     validation = rng.permutation(validation)[: settings.rows or None]
     device = _device(settings.device)
     network = RecurrentNetwork(settings, sequences.table.shape[1], base, rng).to(device)
-    optimiser = torch.optim.Adam(network.parameters(), settings.learning_rate, fused=True)
+    descend = _descent(list(network.parameters()), settings.learning_rate)
     answers = torch.tensor(labels, dtype=torch.float32, device=device)
 
     def scores(part: str, outputs: torch.Tensor, chosen: plugfolio.Ints) -> dict[str, float]:
@@ -107,10 +109,7 @@ def train(
             order, seen = rng.permutation(training)[: settings.rows or None], []
             for batch in _batches(order, settings.batch_size):
                 outputs = network(sequences[batch])
-                optimiser.zero_grad()
-                loss_of(outputs, answers[batch]).backward()
-                nn.utils.clip_grad_norm_(network.parameters(), _GRADIENT_NORM, foreach=True)
-                optimiser.step()
+                descend(loss_of(outputs, answers[batch]))
                 seen.append(outputs.detach())
             row = scores("training", torch.cat(seen), order)
             if len(validation):
@@ -134,6 +133,22 @@ def predict(network: RecurrentNetwork, sequences: Sequences, device: str) -> plu
     with _repeatable():
         moved = copy.deepcopy(network).to(_device(device))
         return moved.outputs(sequences, np.arange(len(sequences))).cpu().numpy()
+
+
+def _descent(weights: list[torch.Tensor], rate: float) -> Callable[[torch.Tensor], None]:
+    """Takes one step of torch's Adam on a loss. Its `Adam` class spends a second on imports."""
+    gradients, means, squares = ([torch.zeros_like(one) for one in weights] for _ in range(3))
+    state = means, squares, [], [weight.new_zeros(()) for weight in weights]
+
+    def descend(loss: torch.Tensor) -> None:
+        for weight, gradient in zip(weights, gradients, strict=True):
+            weight.grad = gradient.zero_()
+        loss.backward()
+        nn.utils.clip_grad_norm_(weights, _GRADIENT_NORM, foreach=True)
+        with torch.no_grad():
+            adam(weights, gradients, *state, lr=rate, amsgrad=False, maximize=False, **_ADAM)
+
+    return descend
 
 
 def _batches(chosen: plugfolio.Ints, size: int) -> list[plugfolio.Ints]:
