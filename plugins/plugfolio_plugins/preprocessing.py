@@ -5,7 +5,7 @@ symbol that traded. Categorical features pass through.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, ClassVar
 
@@ -20,6 +20,8 @@ _FLAT = 1e-9
 # A feature of which size explains more than this is size under another name.
 _SIZE_ITSELF = 0.999
 _SIZE_COLUMNS = ("market_cap", "total_shares", "float_shares")
+# Marks a setting that came after its plugin's release, so that logged trials keep their identity.
+_NEWER = {"newer": True}
 
 # "size", and text columns such as "sector". One may be given without a list.
 Exposures = Annotated[
@@ -151,8 +153,8 @@ class Neutralise(Step):
     """
 
     exempt: Sequence[str] = ("log_market_value", "log_float_value")
-    by: Annotated[Exposures, Field(min_length=1)] = ("size",)
-    spare_size: bool = True
+    by: Annotated[Exposures, Field(min_length=1)] = field(default=("size",), metadata=_NEWER)
+    spare_size: bool = field(default=True, metadata=_NEWER)
 
     def reduce(self, panel: plugfolio.Panel) -> plugfolio.Panel:
         market = panel.market

@@ -152,5 +152,15 @@ def _settings_of(plugin: Plugin) -> Mapping[str, Any]:
     if hasattr(made, "get_params"):
         return made.get_params(deep=False)
     if dataclasses.is_dataclass(made):
-        return {f.name: getattr(made, f.name) for f in dataclasses.fields(made) if f.init}
+        # As in `plan`, a setting that is marked as newer is left out at its default.
+        return {
+            field.name: getattr(made, field.name)
+            for field in dataclasses.fields(made)
+            if field.init
+            and not ("newer" in field.metadata and _is_default(getattr(made, field.name), field))
+        }
     return plugin.settings or {}
+
+
+def _is_default(value: Any, field: dataclasses.Field[Any]) -> bool:
+    return plain(value) == plain(field.default)
