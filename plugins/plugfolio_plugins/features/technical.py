@@ -1,6 +1,7 @@
 """The `technical` features: what prices and volumes alone can say."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import plugfolio
 
@@ -18,6 +19,7 @@ _RANGE = "($bar_high - $bar_low)"
 
 
 @plugfolio.checked
+@dataclass(eq=False, repr=False)
 class Technical(BarFormulas):
     """Returns, risk, oscillators, the shape of the bars and trading activity, all free of scale.
 
@@ -26,11 +28,13 @@ class Technical(BarFormulas):
     where a symbol did not trade, and on its first few bars. `only` picks some by name.
     """
 
-    def __init__(
-        self, windows: Sequence[Window] = (20, 60, 120, 240), only: Sequence[str] | None = None
-    ) -> None:
-        self.windows = tuple(windows)
-        super().__init__(_formulas(self.windows), only=only)
+    windows: Sequence[Window] = (20, 60, 120, 240)
+    # Marked as newer, so that a trial that was logged without it keeps its identity.
+    only: Sequence[str] = field(default=(), metadata={"newer": True})
+
+    def __post_init__(self) -> None:
+        self.windows = tuple(self.windows)
+        super().__init__(_formulas(self.windows), only=self.only)
 
     @property
     def lookback(self) -> int:
