@@ -1,3 +1,4 @@
+import json
 import shutil
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,9 @@ import plugfolio
 from plugfolio.evaluation.significance import Moments, luckiest_sharpe
 from plugfolio.evaluation.trials import Trial, count_trials, log_path, logged_trials
 from plugfolio.home import records_folder
+from plugfolio.host.registry import Registry
+from plugfolio.plugins.plugin import build
+from plugfolio.study.record import plain
 
 MARKET = plugfolio.simulate(8, 200, events=True)
 RELEASED = Path(__file__).parents[1] / "released" / "c1c9aa6"
@@ -104,10 +108,24 @@ def test_a_format_1_log_keeps_every_trial_and_knows_a_rerun():
 
     assert len(logged_trials()) == len(before) == 10 and rows() == before
     study = plugfolio.Study.from_file(RELEASED / "study.toml")
-    metrics = (
-        study.with_settings({"models": {"momentum": {"forecaster": "momentum"}}}).run().metrics
-    )
-    assert metrics.loc["momentum", "trials"] == 10
+    assert set(study.run(jobs=1).metrics["trials"].dropna()) == {10}
+    plugfolio.Study.from_file(RELEASED / "sweep.toml").sweep(jobs=1)
+    assert len(logged_trials()) == 10
+
+    other = {"features": [{"use": "technical", "only": ["rsi_20"]}], "forecaster": "ridge"}
+    assert study.with_settings({"models": {"other": other}}).run().metrics["trials"].max() == 11
+
+
+def test_every_released_plugin_is_recorded_as_it_was_so_that_its_trials_keep_their_identity():
+    registry = Registry()
+    for kind, released in json.loads((RELEASED / "plugins.json").read_bytes()):
+        if not registry.find(kind, released["use"]).missing:
+            # The recurrent networks' default has changed, and with it their results.
+            given = {"rows": released["rows"]} if "epochs" in released else {}
+            plugin = build(kind, {"use": released["use"], **given}, registry)
+            assert repr(plain(plugin)) == repr(released)
+    by_sector = build("reducer", {"use": "neutralise", "by": "sector"}, registry)
+    assert plain(by_sector)["by"] == ["sector"]
 
 
 def test_the_command_shows_and_clears_the_trials_on_one_studys_data(cli):
