@@ -151,23 +151,60 @@ def test_a_stray_word_in_an_extra_column_is_blank_and_noted(write):
     assert 'line 3, column "beta"' in market.notes[0]
 
 
+NAMES = {
+    "cp1252": ["Münchener Rück", "Nestlé", "Ørsted", "Moody’s"],
+    "gbk": ["平安银行", "万科A", "贵州茅台", "银行"],
+    "big5": ["台積電", "鴻海", "半導體"],
+    "shift_jis": ["トヨタ", "任天堂"],
+    "euc_kr": ["삼성전자", "현대차"],
+    "cp1251": ["Роснефть", "Газпром"],
+    "cp1250": ["Łódź", "ČEZ"],
+}
+
+
+@pytest.mark.parametrize("role", ["symbol", "name", "header"])
+@pytest.mark.parametrize("encoding", NAMES)
+def test_a_name_in_an_old_encoding_is_right_or_refused(write, role, encoding):
+    for name in NAMES[encoding]:
+        header, cell = (name, 1) if role == "header" else (role, name)
+        path = write(f"date,close,{header}\n2020-01-13,1,{cell}\n", encoding=encoding)
+        try:
+            market = plugfolio.load(path)
+            assert "Set encoding" in market.notes[0]
+        except plugfolio.InputError as refusal:
+            assert "encoding =" in str(refusal)
+            market = plugfolio.load(path, encoding=encoding)
+        assert name in (*market.symbols, *market.labels.get("name", ()), *market.columns)
+
+
 @pytest.mark.parametrize(
-    ("role", "name", "encoding"),
+    ("header", "encoding"),
     [
-        ("symbol", "Münchener Rück", "cp1252"),
-        ("symbol", "トヨタ", "shift_jis"),
-        ("name", "Münchener Rück", "cp1252"),
-        ("name", "Роснефть1", "cp1251"),
+        ("日期,收盘", "gbk"),
+        ("日期,收盤價", "big5"),
+        ("日付,終値", "shift_jis"),
+        ("Дата,Цена", "cp1251"),
     ],
 )
-def test_a_name_is_never_garbled_in_silence(write, role, name, encoding):
-    path = write(f"date,{role},open,high,close\n2020-01-13,{name},1,1,1\n", encoding=encoding)
-    try:
-        assert "Set encoding" in plugfolio.load(path).notes[0] and role != "symbol"
-    except plugfolio.InputError as refusal:
-        assert "line 2" in str(refusal) and "encoding =" in str(refusal)
-    market = plugfolio.load(path, encoding=encoding)
-    assert name in (*market.symbols, *market.labels.get("name", ()))
+def test_a_known_header_confirms_an_old_encoding(write, header, encoding):
+    name = NAMES[encoding][0]
+    market = plugfolio.load(write(f"{header},name\n2020-01-13,1,{name}\n", encoding=encoding))
+    assert (market.labels["name"], market.notes) == ((name,), ())
+
+
+def test_a_late_name_is_read_in_utf_8_and_asked_about_in_an_old_encoding(write):
+    text = "date,symbol,close\n" + "2020-01-13,A,1\n" * 5000 + "2020-01-13,Nestlé,1\n"
+    assert plugfolio.load(write(text)).symbols == ("A", "Nestlé")
+    with pytest.raises(plugfolio.InputError, match='encoding = "cp1252"'):
+        plugfolio.load(write(text, encoding="cp1252"))
+
+
+def test_valid_utf_8_is_always_read_as_such(write):
+    rng = random.Random(0)
+    words = ["Дата1", "Откр.", "終値1", "€", "£", "é", "Łódź", "™", "종가1", "Ø", "–", "平安"]
+    for _ in range(60):
+        header = "".join(rng.sample(words, rng.randint(1, 3))) + "x"
+        assert plugfolio.load(write(f"{header},date,close\n5,2020-01-13,1\n")).has(header)
 
 
 def test_a_setting_outranks_what_the_numbers_suggest(write):

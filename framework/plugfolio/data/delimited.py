@@ -6,16 +6,17 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import IO, Any
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
-from charset_normalizer import from_bytes
+import webencodings
 from pyarrow import csv as arrow_csv
+from rs_chardet import detect_rs_enc_name
 
 from plugfolio.data.aliases import assign, is_bar_field
 from plugfolio.data.dates import is_full_date
-from plugfolio.data.description import DETECTED, Description
+from plugfolio.data.description import DETECTED, SET_BY_USER, Description
 from plugfolio.data.layout import TOP_ROWS, find_layout
 from plugfolio.data.limits import LIMITS, refuse_over
 from plugfolio.data.numbers import decimal_mark
@@ -25,10 +26,13 @@ from plugfolio.errors import InputError
 
 # Commas also turn up inside numbers and names, so the rarer separators go first.
 _SEPARATORS = "\t;|, "
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "gb18030", "cp1252"]
+# The encoding is that of a file's head, so appending rows leaves it alone.
+_HEAD_BYTES = 16_384
 # A spreadsheet splits at commas where the point is the decimal mark, and else at semicolons.
 _DOUBTFUL_MARKS = {",": "", ";": ".,"}
 _BLOCK = 4 * LIMITS["characters in a line"]
+# Arrow's own list has some that start with a digit, which slows the reading of every number.
+_BLANKS = ["", "null", "NULL", "NA", "N/A", "n/a", "#N/A"]
 _ISO_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE = re.compile(r"\d{8}|\d+[-/.]\w+[-/.]\d\d")
 
@@ -38,7 +42,7 @@ def read_delimited(
 ) -> InputTable:
     """The table in a text file. Cells stay text, but for plain prices and their dates."""
     content = _content(opener, source)
-    encoding = description["encoding"] or _encoding(content, source, description)
+    encoding = description["encoding"] or _encoding(content, description)
     with io.TextIOWrapper(pa.BufferReader(content), encoding) as text:
         lines = _top_lines(text, source)
     separator = description["separator"] or _separator(lines, description.likely.get("separator"))
@@ -68,18 +72,20 @@ def read_delimited(
         cells, places = _with_ragged(cells, places, ragged, layout.headers, separator)
     table = layout.table(cells.columns, places, description)
     table.doubtful_marks = _DOUBTFUL_MARKS.get(separator, ",")
+    table.confirm_spelling(layout.symbols or layout.headers, lambda _: f"{source}, its header")
     return table
 
 
-def _encoding(content: bytearray, source: str, description: Description) -> Any:
+def _encoding(content: bytearray, description: Description) -> str:
+    """What a browser would take it for. Valid UTF-8, and so ASCII, is always UTF-8."""
     stated = description.likely.get("encoding")
-    known = ["utf_8", stated] if stated else _ENCODINGS
-    # Rows of digits look like noise in every encoding, so only the header is judged as language.
-    match = from_bytes(content, steps=1, chunk_size=24, threshold=1, cp_isolation=known).best()
-    if match is None:
-        raise InputError(f"{source} is not text in a known encoding. Save it as UTF-8.")
-    basis = "the study's, or UTF-8" if stated else DETECTED
-    return description.settle("encoding", match.encoding.replace("utf_", "utf-"), basis)
+    # The study's encoding holds for a companion file unless all of that is Unicode.
+    head = bytes(content if stated else content[: content.find(b"\n", _HEAD_BYTES) + 1 or None])
+    found = webencodings.decode(head, detect_rs_enc_name(head))[1].codec_info.name
+    if stated and not found.startswith("utf"):
+        return description.settle("encoding", stated, SET_BY_USER)
+    # Browsers read GBK as its superset.
+    return description.settle("encoding", found.replace("gbk", "gb18030"), DETECTED)
 
 
 def _content(opener: Callable[[], IO[bytes]], source: str) -> bytearray:
@@ -135,7 +141,7 @@ def _parse(
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),
-        arrow_csv.ConvertOptions(column_types=columns),
+        arrow_csv.ConvertOptions(column_types=columns, null_values=_BLANKS),
     )
     return cells, ragged
 

@@ -37,12 +37,6 @@ class Description:
         return self.vendors.find(self["vendor"]) if self["vendor"] else _NO_VENDOR
 
     @property
-    def unsure_encoding(self) -> str | None:
-        """The encoding, if it is neither Unicode nor stated."""
-        detected = self.basis("encoding") == DETECTED
-        return self["encoding"] if detected and not self["encoding"].startswith("utf") else None
-
-    @property
     def summary(self) -> str:
         """A sentence on the parts that bear on a result, or "" if there are none."""
         keys = [key for key in ("vendor", "adjusted", "units", "timezone") if key in self.facts]

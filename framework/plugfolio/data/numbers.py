@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from plugfolio.arrays import Bools, Floats
 
-MISSING = r"(?i)^(|-+|—+|\.|null|none|nan|nat|n/?a|n\.a\.|<na>|\\n|#[a-z/0 ]+[!?]?)$"
+MISSING = r"(?i)^(|-+|—+|\.|null|none|nan|nat|n/?a|n\.a\.|<na>|\\n|(-?1\.)?#[a-z/0 ]+[!?]?)$"
 CURRENCY = r"(?:US|HK|NT|A|C|R)?\$|[€£¥₹₩元]|USD|EUR|GBP|GBX|CNY|RMB|JPY|HKD|AUD|CAD|CHF|INR"
 _MULTIPLES = {"": 1, "%": 0.01, "k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12, "万": 1e4, "亿": 1e8}
 # A mark is the decimal one unless it could be grouping thousands; two of a kind must be grouping.

@@ -100,7 +100,9 @@ def reading(name: str) -> Iterator[None]:
         yield
     except _DAMAGE as error:
         cause = str(error).splitlines()[0][:200] if str(error) else type(error).__name__
-        remedy = "Set encoding" if isinstance(error, UnicodeError) else "Save or download it again"
+        remedy = "Save or download it again"
+        if isinstance(error, UnicodeError) or "UTF8" in cause:
+            remedy = 'Save it as UTF-8, or name its encoding, as in encoding = "cp1252" or "gbk"'
         if name.lower().endswith(".xls"):
             remedy += '. If it is text, as Tonghuashun\'s exports are, end its name with ".csv"'
         raise InputError(f"{name} could not be read: {cause}. {remedy}.") from None

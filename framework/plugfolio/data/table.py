@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import PurePath
@@ -15,10 +15,8 @@ import pyarrow.compute as pc
 
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.aliases import ALIASES, assign, plain
-from plugfolio.data.dates import (
-    is_full_date,
-)
-from plugfolio.data.description import SET_BY_USER, Description
+from plugfolio.data.dates import is_full_date
+from plugfolio.data.description import DETECTED, SET_BY_USER, Description
 from plugfolio.data.numbers import MISSING, decimal_mark, read_numbers
 from plugfolio.data.symbols import with_zeros
 from plugfolio.data.text import Places, TextColumn, as_numpy, clean, is_text
@@ -28,10 +26,8 @@ _SAMPLE = 2000
 _TICKERS = ("DAY", "DT", "TS", "TIME", "DATA")
 _CHINESE_CODES = ("stkcd", "股票代码", "证券代码", "代码")
 _NOT_NUMBERS = ("date", "time", "symbol", "name", "sector", "start_date", "end_date", "period")
-# These accents are the same in the old encodings of western and central Europe.
-_UNCONFIRMED = re.compile(r"(?i)[^\0-\x7fáâäçéëíîóôöúüß]|[^\0-\x7f]{3}")
-# No name has a Chinese character inside a Latin word, or three accents in a row.
-_GARBLED = re.compile(r"[a-z][\u3400-\u9fff]|[\u3400-\u9fff][a-z]|[\xa1-\u2122]{3}|[\ue000-\uf8ff]")
+# Files in any other old encoding are rare enough that the detection is as likely to be at fault.
+_USUAL_ENCODINGS = ("gb18030", "cp1252")
 _YES = re.compile(r"(?i)-?1(\.0*)?|true|t|yes|y|是")
 _NO = re.compile(r"(?i)0(\.0*)?|false|f|no|n|否")
 _HALTED = re.compile(r"(?i).*停牌.*|suspended|halted")
@@ -149,29 +145,33 @@ class InputTable:
         return TextColumn(merged.astype(np.int32)[codes], list(names))
 
     def symbols(self, header: str) -> TextColumn:
-        codes, names = self.labels(header)
-        self.refuse_garbled(header, TextColumn(codes, names), _UNCONFIRMED)
+        codes, names = self.texts(header)
         return TextColumn(codes, with_zeros(names, plain(header) in _CHINESE_CODES))
 
     def texts(self, header: str) -> TextColumn:
         """As `labels`, for names that people will read."""
         labels = self.labels(header)
-        self.refuse_garbled(header, labels, _GARBLED)
+        self.confirm_spelling(labels.names, lambda at: self.places[(labels.codes == at).argmax()])
         return labels
 
-    def refuse_garbled(self, header: str, labels: TextColumn, doubtful: re.Pattern[str]) -> None:
+    def confirm_spelling(self, names: Sequence[str], place: Callable[[int], str]) -> None:
         """Text in an old encoding is valid in several. Only a known header confirms one."""
-        encoding = self.description.unsure_encoding
-        if encoding and "".join(self.roles.values()).isascii():
-            for code in (code for code, name in enumerate(labels.names) if doubtful.search(name)):
-                cause = f"was read as {encoding}, which the file does not confirm"
-                raise InputError(
-                    f"{self.fault((labels.codes == code).argmax(), header, cause)} If it is spelt "
-                    f'right, set encoding = "{encoding}". If not, name the true encoding.'
-                )
-            if sample := next((name for name in labels.names if not name.isascii()), None):
-                note = f'{self.name} is read as {encoding}. Set encoding if "{sample}" is garbled.'
-                self.notes.append(note)
+        encoding = self.description["encoding"]
+        if self.description.basis("encoding") != DETECTED or encoding.startswith("utf"):
+            return
+        doubtful = [at for at, name in enumerate(names) if not name.isascii()]
+        if not doubtful or not "".join(self.roles.values()).isascii():
+            return
+        name = names[doubtful[0]]
+        if encoding not in _USUAL_ENCODINGS:
+            raise InputError(
+                f'{place(doubtful[0])}: "{name}" was read as {encoding}, which the file does not '
+                f'confirm. If it is spelt right, set encoding = "{encoding}". If not, name the '
+                'true encoding, such as "gbk" or "cp1252".'
+            )
+        self.notes.append(
+            f'{self.name} is read as {encoding}. Set encoding if "{name}" is garbled.'
+        )
 
     def refuse_unknown_dates(self, role: str) -> None:
         """Stop at a column of dates with no known role, since ignoring it could look ahead."""
