@@ -1,6 +1,7 @@
 """`Grid`: the calendar and symbols of some tables, and their rows in one order."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,10 +16,11 @@ from plugfolio.errors import InputError
 
 
 class Grid:
-    """One entry for each date and symbol that has a row, by symbol and then by date.
+    """One entry for each date and symbol that has a row.
 
     A date counts if some row has a close, even of zero, or a halt on it; a symbol, if it has a
-    positive close. `rows` and `columns` give each entry's place in the market.
+    positive close. `rows` and `columns` give each entry's place in the market. If there is
+    evidence of corporate actions, the entries are in order of symbol and then date.
     """
 
     def __init__(self, parts: Sequence[PriceRows], source: str, notes: list[str]) -> None:
@@ -53,14 +55,10 @@ class Grid:
 
     def numbers(self, name: str, evidence: bool = False) -> Floats:
         """A column of the parts, which give it up. Rows that repeat must agree."""
-        values = _joined(
-            [
-                (part.evidence if evidence else part.numbers).pop(
-                    name, np.broadcast_to(np.nan, len(part.symbols.codes))
-                )
-                for part in self._parts
-            ]
-        )[self._order]
+        pieces = [
+            (part.evidence if evidence else part.numbers).pop(name, None) for part in self._parts
+        ]
+        values = self._gathered(pieces, np.nan)
         if self._firsts is None:
             return values
         least, most = (way.reduceat(values, self._firsts) for way in (np.fmin, np.fmax))
@@ -77,14 +75,10 @@ class Grid:
         """Codes and labels, numbered by first use so that later rows cannot renumber them."""
         pieces = [part.texts.pop(name, None) for part in self._parts]
         names = pd.Index(sorted({"", *(label for one in pieces if one for label in one.names)}))
-        codes = _joined(
-            [
-                names.get_indexer(one.names).astype(np.int32)[one.codes]
-                if one
-                else np.zeros(len(part.symbols.codes), np.int32)
-                for part, one in zip(self._parts, pieces, strict=True)
-            ]
-        )[self._order]
+        codes = self._gathered(
+            [one and names.get_indexer(one.names).astype(np.int32)[one.codes] for one in pieces],
+            np.int32(0),
+        )
         codes = codes if self._firsts is None else np.maximum.reduceat(codes, self._firsts)
         never = self.shape[0] * self.shape[1]
         first = np.full(len(names), never, np.int32)
@@ -94,12 +88,23 @@ class Grid:
         renumbered[used] = np.arange(len(used))
         return renumbered[codes], tuple(names[used])
 
+    def _gathered(self, pieces: Sequence[Any], blank: Any) -> np.ndarray:
+        """Each part's piece of a column, or `blank` if it has none, in the order of the entries."""
+        filled = [
+            np.full(len(part.symbols.codes), blank) if piece is None else piece
+            for part, piece in zip(self._parts, pieces, strict=True)
+        ]
+        return _joined(filled)[self._order]
+
     def _sort(self, rows: Ints, columns: Ints) -> None:
         self._order: slice | Ints = slice(None)
         self._firsts: Ints | None = None
         keys = columns * self.shape[0] + rows
         inside = (rows >= 0) & (columns >= 0)
-        if inside.all() and (keys[1:] > keys[:-1]).all():
+        order_matters = any(part.evidence for part in self._parts)
+        if inside.all() and (
+            (keys[1:] > keys[:-1]).all() or (not order_matters and self._are_distinct(keys))
+        ):
             self.rows, self.columns = rows, columns
             return
         # Sorting each key with its position attached is several times faster than argsort.
@@ -112,6 +117,11 @@ class Grid:
             self._firsts = np.flatnonzero(np.diff(keys, prepend=-1))
             keys = keys[self._firsts]
         self.columns, self.rows = np.divmod(keys, self.shape[0])
+
+    def _are_distinct(self, keys: Ints) -> bool:
+        filled = np.zeros(self.shape[0] * self.shape[1], bool)
+        filled[keys] = True
+        return np.count_nonzero(filled) == len(keys)
 
     def _refuse_repeat(self, name: str, values: Floats, entry: int) -> None:
         assert self._firsts is not None and not isinstance(self._order, slice)
@@ -144,8 +154,12 @@ def _delists_on(part: PriceRows, day: pd.Timestamp) -> bool:
 
 
 def _counts_as_a_bar(part: PriceRows) -> Bools:
-    counts = (part.numbers["close"] >= 0) | (part.numbers.get("suspended", 0) > 0)
-    return counts | (part.evidence.get("delisting_return", np.nan) >= -1)
+    counts = part.numbers["close"] >= 0
+    if "suspended" in part.numbers:
+        counts |= part.numbers["suspended"] > 0
+    if "delisting_return" in part.evidence:
+        counts |= part.evidence["delisting_return"] >= -1
+    return counts
 
 
 def _symbols(parts: Sequence[PriceRows]) -> tuple[list[str], list[Ints]]:

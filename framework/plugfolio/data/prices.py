@@ -89,7 +89,8 @@ def _factor(
         chinese=all(part.region == "cn" for part in parts),
         basis=_agreed(part.description.basis("adjusted") for part in parts),
         adjusted=_agreed(part.description["adjusted"] for part in parts),
-    ).only(values["close"] > 0)
+    )
+    bars = bars.only(values["close"] > 0) if values.keys() - _CORE else bars
     factor = find_factor(bars)
     at = np.zeros(0, int) if factor is None else np.flatnonzero(bars.steps(factor) != 1)
     levels = np.zeros(0) if factor is None else factor[at]
@@ -147,21 +148,17 @@ def _traded(grid: Grid, core: Mapping[str, Floats]) -> Bools:
     halted = core["suspended"] > 0 if "suspended" in core else np.zeros(len(grid.rows), bool)
     if "volume" in core and len(empty := np.flatnonzero(core["volume"] == 0)):
         # Zero volume is a halt only once a symbol has shown that it has volume data at all.
-        earlier = np.append(-1, np.flatnonzero(core["volume"] > 0))
-        earlier = earlier[earlier.searchsorted(empty) - 1]
-        halted[empty] |= (earlier >= 0) & (grid.columns[earlier] == grid.columns[empty])
+        first, some = np.full(grid.shape[1], grid.shape[0], np.int32), core["volume"] > 0
+        np.minimum.at(first, grid.columns[some], grid.rows[some])
+        halted[empty] |= grid.rows[empty] > first[grid.columns[empty]]
     return (core["close"] > 0) & ~halted
 
 
 def _pairs(grid: Grid, codes: Ints, labels: Sequence[str]) -> pd.Series:
     """Each symbol's distinct labels in a text column, by symbol."""
-    at = np.flatnonzero(
-        (np.diff(codes, prepend=-1) != 0) | (np.diff(grid.columns, prepend=-1) != 0)
-    )
-    pairs = dict.fromkeys(
-        (grid.symbols[grid.columns[row]], labels[codes[row]]) for row in at if codes[row] >= 0
-    )
-    return pd.Series([label for _, label in pairs], [symbol for symbol, _ in pairs], dtype=object)
+    pairs = pd.unique((grid.columns.astype(np.int64) * len(labels) + codes)[codes >= 0])
+    columns, codes = np.divmod(pairs, max(len(labels), 1))
+    return pd.Series([labels[at] for at in codes], [grid.symbols[at] for at in columns], object)
 
 
 def _tickers(pairs: pd.Series | None) -> dict[str, str]:

@@ -56,7 +56,8 @@ class Places:
 
 def as_numpy(cells: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray:
     """A copy outside Arrow's pool, which can then use one column's memory again for the next."""
-    chunks = cells.cast(kind, safe=False).chunks or [pa.array([], kind)]
+    cells = cells if cells.type == kind else cells.cast(kind, safe=False)
+    chunks = cells.chunks or [pa.array([], kind)]
     return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in chunks])
 
 

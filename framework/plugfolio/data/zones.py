@@ -14,6 +14,7 @@ from plugfolio.data.table import InputTable
 from plugfolio.data.text import TextColumn
 from plugfolio.errors import InputError, listed
 
+_DAY_IN_US = 86_400_000_000
 _HOUR = np.timedelta64(1, "h")
 # From this time of day in UTC, it may be midnight of the next day somewhere.
 _EASTERN_MIDNIGHT = 10 * _HOUR
@@ -33,7 +34,8 @@ class Times:
         self.stamps = stamps
         self.offsets: Offsets | None = None
         self.in_utc: Bools | None = None
-        timed = stamps.view("i8") % (DAY // np.timedelta64(1, "us")) != 0
+        # Dividing is several times faster than taking the remainder.
+        timed = stamps.view("i8") // _DAY_IN_US * _DAY_IN_US != stamps.view("i8")
         if not timed.any():
             return
         self.stamps, self.offsets = stamps.copy(), utc_offsets(table, stamps)
