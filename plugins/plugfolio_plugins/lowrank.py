@@ -18,7 +18,6 @@ from pydantic import Field, PositiveInt
 import plugfolio
 
 from .figures import lines
-from .pca import principal_axes
 from .preprocessing import mad_bounds
 from .scaling import Scaler
 
@@ -72,8 +71,10 @@ def _by_regression(table: plugfolio.Floats, freedom: int, rank: RankRule) -> Fac
 def _leading_axes(
     covariance: plugfolio.Floats, rank: RankRule
 ) -> tuple[plugfolio.Floats, plugfolio.Floats]:
-    variances, axes = principal_axes(covariance)
-    return variances, axes[:, : rank(variances)]
+    """Every eigenvalue, largest first, and the leading eigenvectors as columns."""
+    variances, axes = np.linalg.eigh(covariance)
+    variances = variances[::-1].clip(min=0)
+    return variances, axes[:, ::-1][:, : rank(variances)]
 
 
 _ROUTES = {"svd": _by_singular_values, "fa": _by_factor_analysis, "pcr": _by_regression}

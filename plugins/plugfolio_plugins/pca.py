@@ -32,11 +32,17 @@ class Components:
 
     @classmethod
     def fit(cls, rows: plugfolio.Floats) -> Components:
-        """Every axis along which the rows vary."""
+        """Every axis along which the rows vary. There must be one."""
+        # Imported late, so that reading a study does not wait for it.
+        from sklearn import decomposition
+
         mean = rows.mean(axis=0, dtype=float)
-        centred = rows - mean
-        variances, axes = principal_axes(centred.T @ centred / max(len(rows) - 1, 1))
-        axes = axes[:, variances > _NEGLIGIBLE * variances.max(initial=0)]
+        # Centred first, since this solver loses digits far from the origin.
+        fitted = decomposition.PCA(svd_solver="covariance_eigh").fit(rows - mean)
+        found = fitted.explained_variance_
+        axes = fitted.components_[found > _NEGLIGIBLE * found[0]].T
+        # With fewer rows than columns, the last eigenvalues are 0 and are not listed.
+        variances = np.pad(found, (0, len(mean) - len(found)))
         # Signs are arbitrary, so fix them. Unequal weights keep (1, -1) from being a tie.
         leaning = np.sqrt(np.arange(2, len(mean) + 2)) @ axes
         return cls(mean, variances, np.where(leaning < 0, -axes, axes))
@@ -44,7 +50,7 @@ class Components:
     @property
     def cumulative(self) -> plugfolio.Floats:
         """The share of the variance that the first 1, 2, ... components explain."""
-        return self.variances.cumsum() / (self.variances.sum() or 1)
+        return self.variances.cumsum() / self.variances.sum()
 
     def needed_for(self, share: float) -> int:
         """The fewest components that explain `share` of the variance."""
@@ -57,12 +63,6 @@ class Components:
     def transform(self, rows: plugfolio.Floats) -> plugfolio.Floats:
         """Each row's scores on the axes in use."""
         return (rows - self.mean) @ self.axes
-
-
-def principal_axes(covariance: plugfolio.Floats) -> tuple[plugfolio.Floats, plugfolio.Floats]:
-    """Every eigenvalue, largest first, and the eigenvectors as columns."""
-    variances, axes = np.linalg.eigh(covariance)
-    return variances[::-1].clip(min=0), axes[:, ::-1]
 
 
 def kmo(correlation: plugfolio.Floats) -> tuple[float, plugfolio.Floats]:

@@ -43,14 +43,15 @@ def test_kmo_and_bartlett_match_r_on_mtcars():
     assert "408.0" in adequacy
 
 
-def test_components_match_scikit_learn_up_to_sign():
-    from sklearn.decomposition import PCA as Reference
-
+@pytest.mark.parametrize("count", [300, 5])
+def test_components_are_the_singular_vectors_up_to_sign(count):
     rng = np.random.default_rng(0)
-    rows = rng.normal(size=(300, 8)) @ rng.normal(size=(8, 8))
+    rows = 1e6 + rng.normal(size=(count, 8)) @ rng.normal(size=(8, 8))
+    left, singular, _ = np.linalg.svd(rows - rows.mean(axis=0), full_matrices=False)
     components = Components.fit(rows)
-    ours = components.first(components.needed_for(0.9)).transform(rows)
-    np.testing.assert_allclose(abs(ours), abs(Reference(0.9).fit_transform(rows)), atol=1e-9)
+    assert len(components.variances) == 8 and components.axes.shape == (8, min(8, count - 1))
+    ours = components.first(3).transform(rows)
+    np.testing.assert_allclose(abs(ours), abs(left * singular)[:, :3], atol=1e-7)
 
 
 def test_rows_after_the_training_window_change_nothing_before_them():
