@@ -1,6 +1,8 @@
 """ARIMA, GRNN and the lead-lag search beside their peers, and each in a whole CSI 300 study."""
 
 import json
+import subprocess
+import sys
 import tempfile
 import warnings
 from itertools import permutations
@@ -37,6 +39,7 @@ def measure():
             yield arima_beside_peer(series, order, folder)
             yield likelihood_beside_statsmodels(series, order)
         yield arima_beside_peer(series[::3], None, folder)
+        yield first_search_beside_statsmodels_kpss()
         yield from (spread_search_beside_peer(rows) for rows in (750, 3000))
         yield lead_lag_beside_peer(
             markets[0].frame("returns").tail(300).dropna(axis=1).iloc[:, :40]
@@ -86,6 +89,25 @@ def likelihood_beside_statsmodels(series, order):
         higher_is_better=True,
         note=f"{len(series)} series; more than 0.05 above on {np.mean(gains > 0.05):.0%}",
     )
+
+
+def first_search_beside_statsmodels_kpss():
+    """What our own KPSS statistic saves a script, and each worker of a study."""
+
+    def seconds(setup):
+        script = (
+            "import numpy as np\nfrom plugfolio_plugins.arima import estimation\n"
+            f"{setup}\nestimation.fit_arima(np.random.default_rng(0).normal(size=500).cumsum())"
+        )
+        command = [sys.executable, "-W", "ignore", "-c", script]
+        return best_of(lambda: subprocess.run(command, check=True, capture_output=True))[0]
+
+    theirs = (
+        "from statsmodels.tsa.stattools import kpss\n"
+        "estimation.kpss = lambda series: kpss(series, nlags=5)[0]"
+    )
+    work = "fit_arima, one order search in a new process"
+    return Row(work, seconds(""), peer="the same with statsmodels' KPSS", theirs=seconds(theirs))
 
 
 def spread_search_beside_peer(rows):

@@ -69,7 +69,10 @@ def fit_arima(
 
 
 def kpss(series: Floats) -> float:
-    """The KPSS statistic against a stationary level, over 3 sqrt(n) / 13 lags as R's auto.arima."""
+    """The KPSS statistic against a stationary level, over 3 sqrt(n) / 13 lags as R's auto.arima.
+
+    statsmodels has the same, but takes longer to import than hundreds of searches take to run.
+    """
     centred = series - series.mean()
     lags = int(3 * math.sqrt(len(series)) / 13)
     long_run = centred @ centred + 2 * sum(
