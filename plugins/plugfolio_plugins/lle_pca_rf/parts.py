@@ -1,7 +1,11 @@
-"""The unsupervised parts from which each reducer's first stage is made."""
+"""The unsupervised parts from which each reducer's first stage is made.
+
+Each has the `names` of what it gives, a `transform` and an `explain`. It is `discrete` if it is
+made from the 0/1 features alone, which the paper's ratio G counts apart.
+"""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,16 +19,6 @@ from .inputs import SplitRows
 
 _FEWEST_POINTS = 12
 _POINTS_TO_CHOOSE_ON = 1000
-
-
-class Part(Protocol):
-    names: list[str]
-    # Whether it is made from the 0/1 features, which the paper's ratio G counts apart.
-    discrete: bool
-
-    def transform(self, rows: SplitRows) -> plugfolio.Floats: ...
-
-    def explain(self) -> dict[str, Any]: ...
 
 
 class Unchanged:
@@ -79,57 +73,49 @@ class Manifold:
         return exhibits
 
 
-class Categories:
-    """PCA of each family of 0/1 features, then of their joined scores if there are several.
+class PrincipalScores:
+    """PCA of each of `families` of columns, then of their joined scores if there are several.
 
-    A family shares the first word of its names, as `sector_Banks` and `sector_Steel` do.
+    The columns are the 0/1 features. Without `families`, it is one PCA of all the features.
     """
 
-    discrete = True
-
-    def __init__(self, rows: SplitRows, names: Sequence[str], variance: float) -> None:
-        family = np.array([name.partition("_")[0] if "_" in name else "" for name in names])
-        self.families = [
-            (columns, _components(rows.categorical[:, columns], variance))
-            for columns in (family == name for name in np.unique(family))
-        ]
+    def __init__(self, rows: SplitRows, variance: float, families: Sequence[Any] = ()) -> None:
+        self.discrete = bool(families)
+        table = self._table(rows)
+        families = families or [slice(None)]
+        self.families = [(own, _components(table[:, own], variance)) for own in families]
         self.joint = _components(self._joined(rows), variance) if self.families[1:] else None
         self.last = self.joint or self.families[0][1]
-        self.names = [f"category{axis + 1}" for axis in range(self.last.axes.shape[1])]
+        stem = "category" if self.discrete else "pc"
+        self.names = [f"{stem}{axis + 1}" for axis in range(self.last.axes.shape[1])]
 
     def transform(self, rows: SplitRows) -> plugfolio.Floats:
         return self.joint.transform(self._joined(rows)) if self.joint else self._joined(rows)
 
     def explain(self) -> dict[str, Any]:
-        return _variance_exhibit("the categories", self.last)
+        shares = self.last.cumulative
+        table = pd.DataFrame({"share": shares}, index=np.arange(1, len(shares) + 1))
+        subject = "the categories" if self.discrete else "all features"
+        title = f"Cumulative variance of {subject} ({len(self.names)} components kept)"
+        return {title: lines(table, "Components", "Share of variance", "lines+markers")}
+
+    def _table(self, rows: SplitRows) -> plugfolio.Floats:
+        return rows.categorical if self.discrete else np.hstack(rows)
 
     def _joined(self, rows: SplitRows) -> plugfolio.Floats:
-        return np.hstack([pca.transform(rows.categorical[:, own]) for own, pca in self.families])
+        table = self._table(rows)
+        return np.hstack([pca.transform(table[:, own]) for own, pca in self.families])
 
 
-class Everything:
-    """One PCA of the continuous and the 0/1 features together."""
+Part = Unchanged | Manifold | PrincipalScores
 
-    discrete = False
 
-    def __init__(self, rows: SplitRows, variance: float) -> None:
-        self.components = _components(np.hstack(rows), variance)
-        self.names = [f"pc{axis + 1}" for axis in range(self.components.axes.shape[1])]
-
-    def transform(self, rows: SplitRows) -> plugfolio.Floats:
-        return self.components.transform(np.hstack(rows))
-
-    def explain(self) -> dict[str, Any]:
-        return _variance_exhibit("all features", self.components)
+def families_of(names: Sequence[str]) -> list[plugfolio.Bools]:
+    """The 0/1 features that share their first word, as `sector_Banks` and `sector_Steel` do."""
+    family = np.array([name.partition("_")[0] if "_" in name else "" for name in names])
+    return [family == name for name in np.unique(family)]
 
 
 def _components(table: plugfolio.Floats, variance: float) -> Components:
     components = Components.fit(table)
     return components.first(components.needed_for(variance))
-
-
-def _variance_exhibit(subject: str, components: Components) -> dict[str, Any]:
-    shares = components.cumulative
-    table = pd.DataFrame({"share": shares}, index=np.arange(1, len(shares) + 1))
-    title = f"Cumulative variance of {subject} ({components.axes.shape[1]} components kept)"
-    return {title: lines(table, "Components", "Share of variance", "lines+markers")}

@@ -13,7 +13,7 @@ from ..figures import bars
 from ..preprocessing import FillGaps, MadClip, Neutralise, Step, ZScore, has_size
 from ..scaling import Scaler
 from .inputs import Inputs, SplitRows
-from .parts import Categories, Everything, Manifold, Part, Unchanged
+from .parts import Manifold, Part, PrincipalScores, Unchanged, families_of
 
 _FEWEST_ROWS = 30
 # With fewer symbols than this on a usual date, their median and deviation say too little.
@@ -206,7 +206,7 @@ class LlePca(Lle, _WithPca):
     def _first_stage(self, rows: SplitRows) -> list[Part]:
         parts = super()._first_stage(rows) if self.inputs_.continuous_names else []
         if names := self.inputs_.categorical_names:
-            parts.append(Categories(rows, names, self.variance))
+            parts.append(PrincipalScores(rows, self.variance, families_of(names)))
         return parts
 
 
@@ -216,7 +216,7 @@ class PcaRf(Rf, _WithPca):
     """One PCA of all the features, then the forest."""
 
     def _first_stage(self, rows: SplitRows) -> list[Part]:
-        return [Everything(rows, self.variance)]
+        return [PrincipalScores(rows, self.variance)]
 
 
 @plugfolio.checked
