@@ -15,6 +15,7 @@ LIMITS = {
     "dates x symbols": 250_000_000,
     # A value takes 8 bytes, and is there twice while it is read.
     "values": min(1_000_000_000, _MEMORY // 16),
+    "bytes of features": _MEMORY // 2,
 }
 
 
