@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats, Ints
+from plugfolio.data.checks import HELD, RAW, UPSIDE_DOWN, by_amounts, readings_shown, settled
+from plugfolio.data.description import BY_VENDOR, PRESUMED, SET_BY_USER
 from plugfolio.data.events import from_events, from_unnamed_return
 from plugfolio.data.listings import CENT, LARGE_STEP, Listings
 from plugfolio.errors import InputError
@@ -13,75 +15,94 @@ from plugfolio.errors import InputError
 # Single precision in both prices, and a vendor's own arithmetic, leave this much in their ratio.
 _NOISE = 2e-6
 _LARGEST_DIVIDEND = 1.1
-# Five standard errors, squared.
-_TELLING = 25
-# Of the log of a day's mean price over its close. Amounts that stray further are something else.
-_LEAST_VARIANCE, _MOST_VARIANCE = 1e-5, 1e-3
 _OTHER_READINGS = (
-    'If the prices are adjusted already, set adjusted = "all". Name the column adj_divisor if '
-    "prices should be divided by it, or split if it gives each split on the first day of the new "
-    'price, as in columns = { split = "<its header>" }.'
-)
-_UNAPPLIED = (
-    'The column "factor" is not applied, since prices beside it are usually adjusted already. '
-    'If these are raw, set columns = { adj_factor = "factor" }.'
+    'If the prices are adjusted already, set adjusted = "all", and if they are raw, adjusted = '
+    '"none". Name the column adj_divisor if prices should be divided by it, or split if it gives '
+    'each split on the first day of the new price, as in columns = { split = "<its header>" }.'
 )
 
 
 def find_factor(bars: Listings) -> Floats | None:
-    """Each row's factor, from the first kind of evidence that its symbol has. None if none has."""
-    factor, waiting = None, np.ones(len(bars.symbols), bool)
+    """Each row's factor, from the best kind of evidence that its symbol has had by then."""
+    factor, never = None, len(bars.dates)
+    # Each symbol's last row that no better kind covers.
+    until = np.full(len(bars.starts), never)
     for name, derive in _KINDS.items():
-        if name not in bars.values or not waiting.any():
+        if name not in bars.values or (until < 0).all():
             continue
-        has = np.zeros(len(bars.symbols), bool)
         given = bars[name] > (-1 if name == "total_return" else 0)
-        has[bars.columns[bars.starts]] = np.logical_or.reduceat(given, bars.starts)
-        rows = (has & waiting)[bars.columns]
-        if rows.any() and (found := derive(bars.only(rows))) is not None:
-            factor = np.ones(len(rows)) if factor is None else factor
-            factor[rows] = found
-            waiting &= ~has
+        first = np.minimum.reduceat(np.where(given, bars.rows, never), bars.starts)
+        has = (first < never) & (first <= until)
+        lengths = np.diff(bars.starts, append=len(given))
+        rows = bars.rows <= np.repeat(np.where(has, until, -1).astype(np.int32), lengths)
+        if not rows.any() or (found := derive(bars.only(rows))) is None:
+            continue
+        if not rows.all():
+            piece = np.full(len(rows), np.nan)
+            piece[rows] = found
+            found = np.nan_to_num(bars.carried(piece), nan=1.0)
+        factor = found if factor is None else factor * found
+        # A running factor says nothing of the rows before its first value.
+        starts_late = (name in _RUNNING) & (first > bars.rows[bars.starts])
+        until[has] = np.where(starts_late, first, -1)[has]
     return factor
 
 
 def _from_factor(bars: Listings) -> Floats | None:
-    steps = bars.steps(bars["adj_factor"])
-    if _undone_by_amounts(bars, steps):
-        bars.shown.add("all")
-        return np.ones(len(steps))
+    level = bars["adj_factor"]
+    steps = bars.steps(level)
     held = _held_already(bars, steps)
     _check_against_reference(bars, steps)
     steps[held] = 1
-    _check_running(bars, bars["adj_factor"], steps)
-    powers = bars.powers_shown(steps, LARGE_STEP)
-    against = (powers == -1) | ((powers == 0) & (not bars.declared_raw))
-    # In Japan a factor marks only the day of a split, and is 1 again on the next.
-    level = bars["adj_factor"]
-    marks_days = (steps[1:-1] != 1) & (level[:-2] == 1) & (level[2:] == 1) & (steps[2:] != 1)
-    if against.sum() > (powers == 1).sum() or 3 * marks_days.sum() > (steps != 1).sum():
-        doubt = "the close does not offset the factor's changes"
-        if "adj_close" not in bars.values:
-            raise InputError(f"{bars.source}: {doubt}. {_OTHER_READINGS}")
-        bars.notes.append(f"The adjusted close is used in place of the factor: {doubt}.")
+    _check_running(bars, level, steps)
+    reading = settled(_judge_factor, bars, steps)
+    if reading is None:
+        raise InputError(
+            f"{bars.source}: the other columns do not show that the prices lack the factor, which "
+            f"first changes on {bars.day(bars.earliest(np.flatnonzero(steps != 1)))}. "
+            + _OTHER_READINGS
+        )
+    if reading == HELD:
+        bars.shown.add("all")
+        return np.ones(len(steps))
+    if reading == UPSIDE_DOWN:
+        bars.notes.append("The adjusted close is used, since the factor does not fit the prices.")
         return None
+    if not _is_confirmed(bars, steps):
+        bars.notes.append(
+            "The factor is applied, though nothing in the file shows that the prices lack it. Set "
+            'adjusted = "none" if they are raw, or "all" if they hold it already.'
+        )
     factor = bars.anchored(level)
     if len(held):
         return np.where(np.isin(bars.columns, bars.columns[held]), bars.running(steps), factor)
     return factor
 
 
-def _undone_by_amounts(bars: Listings, steps: Floats) -> bool:
-    """Prices that hold the factor part from amount over volume by just that factor, in any unit."""
-    has_better = bars.declared_raw or (bars.chinese and "pre_close" in bars.values)
-    if has_better or not bars.values.keys() >= {"amount", "volume"} or (steps == 1).all():
-        return False
-    traded = bars.only((bars["amount"] > 0) & (bars["volume"] > 0) & (bars["adj_factor"] > 0))
-    paid = traded["amount"] / traded["volume"] / traded["close"]
-    logs = pd.DataFrame({"raw": np.log(paid), "held": np.log(paid * traded["adj_factor"])})
-    spread = ((logs - logs.groupby(traded.columns).transform("mean")) ** 2).sum()
-    noise = max(spread["held"] / max(len(logs), 1), _LEAST_VARIANCE)
-    return bool(noise < _MOST_VARIANCE and spread["raw"] - spread["held"] > _TELLING * noise)
+def _judge_factor(bars: Listings, steps: Floats) -> int | None:
+    if not (bars.declared_raw or bars.has_reference) and by_amounts(bars, "adj_factor") == HELD:
+        return HELD
+    shown = readings_shown(bars, steps, LARGE_STEP)
+    against = (shown == UPSIDE_DOWN) | ((shown == HELD) & (not bars.declared_raw))
+    # In Japan a factor marks only the day of a split, and is 1 again on the next.
+    level = bars["adj_factor"]
+    marks_days = (steps[1:-1] != 1) & (level[:-2] == 1) & (level[2:] == 1) & (steps[2:] != 1)
+    if against.sum() > (shown == RAW).sum() or 3 * marks_days.sum() > (steps != 1).sum():
+        return UPSIDE_DOWN if "adj_close" in bars.values else None
+    # The header says that prices are raw, but some vendors put it beside adjusted ones too.
+    sends_both = bars.vendor and not bars.vendor.adjusted and bars.basis == PRESUMED
+    return None if sends_both and not _is_confirmed(bars, steps) else RAW
+
+
+def _is_confirmed(bars: Listings, steps: Floats) -> bool:
+    """Whether more than its header says that the factor is still to be applied."""
+    return bool(
+        bars.basis in (SET_BY_USER, BY_VENDOR)
+        or bars.has_reference
+        or (steps == 1).all()
+        or RAW in readings_shown(bars, steps, LARGE_STEP)
+        or by_amounts(bars, "adj_factor") == RAW
+    )
 
 
 def _check_against_reference(bars: Listings, steps: Floats) -> None:
@@ -103,7 +124,7 @@ def _check_against_reference(bars: Listings, steps: Floats) -> None:
 
 def _held_already(bars: Listings, steps: Floats) -> Ints:
     """The factor's steps that the exchange's reference price shows to be in the prices."""
-    if not (bars.chinese and "pre_close" in bars.values):
+    if not bars.has_reference:
         return np.zeros(0, int)
     at = np.flatnonzero(steps != 1)
     last, size = bars["close"][at - 1], np.abs(np.log(steps[at]))
@@ -167,14 +188,39 @@ def _last_place(bars: Listings, prices: Floats) -> Floats:
 
 
 def _from_unnamed_factor(bars: Listings) -> Floats | None:
-    """A column called just "factor" counts only where the closes show that they are raw."""
-    level = bars["file_factor"]
-    powers = bars.powers_shown(bars.steps(level), LARGE_STEP)
-    if (level <= 0).any() or 2 * (powers == 1).sum() <= len(powers):
-        bars.notes.append(_UNAPPLIED)
+    """A column called just "factor" stands beside raw and adjusted prices, or is a score."""
+    steps = bars.steps(bars["file_factor"])
+    reading = HELD if bars.has_reference else settled(_judge_unnamed_factor, bars, steps)
+    if reading is None:
+        raise InputError(
+            f'{bars.source}: the other columns do not show whether the prices hold "factor", which '
+            f"first changes on {bars.day(bars.earliest(np.flatnonzero(steps != 1)))}. If they do, "
+            'or it is no adjustment, set adjusted = "all". If they are raw, set columns = '
+            '{ adj_factor = "factor" }, or adj_divisor if they should be divided by it.'
+        )
+    if reading == HELD:
+        bars.notes.append(
+            'The column "factor" is not applied. If the prices are raw and it adjusts them, set '
+            'columns = { adj_factor = "factor" }.'
+        )
         return None
     bars.shown.add("none")
-    return bars.anchored(level)
+    return bars.anchored(bars["file_factor"])
+
+
+def _judge_unnamed_factor(bars: Listings, steps: Floats) -> int | None:
+    changes = (steps != 1).sum()
+    if not changes or (bars["file_factor"] <= 0).any():
+        return HELD
+    # A score changes on most rows, and so does a factor that was worked out from rounded prices.
+    restless = changes > max(1, len(steps) / 2)
+    if len(shown := readings_shown(bars, steps, LARGE_STEP)):
+        if shown[0] != UPSIDE_DOWN and (shown == shown[0]).mean() > 0.5:
+            return int(shown[0])
+        return HELD if restless and shown[0] != RAW else None
+    if restless or (bars.vendor and bars.vendor.adjusted == "all"):
+        return HELD
+    return RAW if bars.declared_raw else None
 
 
 def _check_running(bars: Listings, levels: Floats, steps: Floats) -> None:
@@ -205,6 +251,7 @@ def _check_running(bars: Listings, levels: Floats, steps: Floats) -> None:
         bars.notes.append(f"{bars.symbols[bars.columns[paid[0]]]} {cause} {remedy}")
 
 
+_RUNNING = ("adj_factor", "adj_close", "file_factor")
 _EVENTS = (
     "total_return",
     "adj_divisor",

@@ -8,6 +8,7 @@ from plugfolio.data.vendors import Vendor, Vendors
 
 SET_BY_USER = "your setting"
 BY_VENDOR = "the vendor's convention"
+PRESUMED = "presumed, since a factor or splits stand beside the prices"
 DETECTED = "detected"
 _NO_VENDOR = Vendor()
 

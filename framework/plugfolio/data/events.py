@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from plugfolio.arrays import Floats
+from plugfolio.arrays import Bools, Floats, Ints
+from plugfolio.data.checks import HELD, RAW, UPSIDE_DOWN, readings_shown, settled
 from plugfolio.data.description import BY_VENDOR
 from plugfolio.data.listings import CENT, LARGE_STEP, Listings
 from plugfolio.data.symbols import a_share
@@ -22,11 +23,11 @@ _NO_HOLIDAYS = (108, 121, 227, 402, 410, 429, 510, 526, 701, 903, 1013, 1229)
 def from_events(bars: Listings) -> Floats:
     """The running product of each day's split and reinvested dividend."""
     close, steps = bars["close"], np.ones(len(bars.rows))
-    if "adj_divisor" in bars.values:
+    if bars.has("adj_divisor"):
         steps /= bars.steps(bars["adj_divisor"])
-    elif "split_divisor" in bars.values:
+    elif bars.has("split_divisor"):
         steps /= np.where(bars["split_divisor"] > 0, bars["split_divisor"], 1)
-    elif "split_gain" in bars.values:
+    elif bars.has("split_gain"):
         steps *= np.where(bars["split_gain"] > -1, 1 + bars["split_gain"], 1)
     elif "split" in bars.values:
         steps *= _splits(bars)
@@ -35,7 +36,7 @@ def from_events(bars: Listings) -> Floats:
         running = bars["dividend_factor"]
         paid = np.where(bars.before(bars.carried(running)) > 0, bars.steps(running), paid)
     steps *= paid
-    if "total_return" in bars.values:
+    if bars.has("total_return"):
         earned = np.where(bars["total_return"] > -1, 1 + bars["total_return"], np.nan)
         implied = _reference_steps(bars, close / earned, "total_return")
     elif "pre_close" in bars.values:
@@ -45,6 +46,11 @@ def from_events(bars: Listings) -> Floats:
         # In adjusted prices, it follows on to within rounding.
         if (np.abs(implied - 1) * close > 2 * CENT).any():
             bars.shown.add("none")
+        elif not bars.adjusted and "amount" in bars.values:
+            bars.notes.append(
+                "The prices count as adjusted until the previous close marks a dividend. To "
+                'settle it from the first row, set adjusted = "none" if they are as traded.'
+            )
     else:
         return bars.running(steps)
     return bars.running(np.where(np.isnan(implied), steps, implied))
@@ -76,29 +82,35 @@ def from_unnamed_return(bars: Listings) -> Floats | None:
 
 
 def _splits(bars: Listings) -> Floats:
-    """New shares for each old one, unless the file's large splits all show another convention."""
+    """New shares for each old one, unless the file's first split shows another convention."""
     ratios = np.where(bars["split"] > 0, bars["split"], 1)
     # No stock splits twice running, so a ratio that repeats is the running product.
     if ((ratios != 1) & (ratios == bars.before(ratios))).any():
         ratios = bars.steps(ratios)
     ratios[bars.starts] = 1
-    at = np.flatnonzero(ratios != 1)
-    powers = bars.powers_shown(ratios, _LARGE_SPLIT)
-    implied = set(powers[~np.isnan(powers)]) - ({0} if bars.declared_raw else set())
-    if implied <= {1}:
-        return ratios
-    first = bars.earliest(at)
-    against_vendor = implied == {0} and bars.basis == BY_VENDOR
-    if len(implied) > 1 or against_vendor or abs(np.log(ratios[first])) < np.log(_LARGE_SPLIT):
+    reading = settled(_judge_splits, bars, ratios)
+    if reading is None:
+        first = bars.earliest(np.flatnonzero(ratios != 1))
         raise InputError(
-            f"{bars.place(first)} has a split on {bars.day(first)}, and the file's large splits do "
-            'not all fit its prices. Set adjusted = "splits" or "all" if they are adjusted, or '
+            f"{bars.place(first)} has a split on {bars.day(first)}, and the file's splits do not "
+            'all fit its prices. Set adjusted = "splits" or "all" if they are adjusted, or '
             'columns = { split_divisor = "<its header>" } if two for one is written 0.5.'
         )
-    if implied == {0}:
+    if reading == HELD:
         bars.notes.append("The splits are not applied: the prices hold them already.")
         bars.shown.add("splits")
-    return ratios ** implied.pop()
+    elif reading == UPSIDE_DOWN:
+        bars.notes.append("The splits are read as old shares for each new one, as the prices show.")
+    return ratios**reading
+
+
+def _judge_splits(bars: Listings, ratios: Floats) -> int | None:
+    shown = set(readings_shown(bars, ratios, _LARGE_SPLIT))
+    if bars.declared_raw:
+        shown.discard(HELD)
+    if len(shown) > 1 or (HELD in shown and bars.basis == BY_VENDOR):
+        return None
+    return int(shown.pop()) if shown else RAW
 
 
 def _dividends(bars: Listings) -> Floats:
@@ -160,24 +172,41 @@ def _leave_out_lost_days(bars: Listings, steps: Floats) -> None:
     if lost.any():
         day = bars.day(bars.earliest(at[lost]))
         bars.notes.append(f"Rows before {day} are missing. Their move is no dividend.")
-    # The market was open if other symbols have the day or, in China, if no holiday falls then.
-    alone, days = rows - bars.rows[at - 1] > 1, bars.dates[rows]
-    chinese = np.array([bool(a_share(bars.symbols[column])) for column in bars.columns[at]], bool)
-    in_term = np.searchsorted(_NO_HOLIDAYS, 100 * days.month + days.day, "right") % 2 == 1
-    # Once one symbol's row is known to be lost, so may any other's be.
-    beside_others = 1 if (lost & alone).any() else _DOUBTFUL_AMONG_OTHERS
-    least = np.where(alone, beside_others, np.where(chinese & in_term, _DOUBTFUL_ALONE, np.inf))
-    doubtful = ~lost & (missing <= _MOST_DAYS_LOST) & (steps[at] > least)
-    if doubtful.any() and not bars.declared_raw:
-        first = at[doubtful][0]
+    alone, was_open = rows - bars.rows[at - 1] > 1, _follows_open_days(bars, at)
+    least = np.where(alone, _DOUBTFUL_AMONG_OTHERS, _DOUBTFUL_ALONE)
+    doubtful = ~lost & was_open & (missing <= _MOST_DAYS_LOST)
+    # A missing row passes for a halt only in a file that has shown halts, and has lost no rows.
+    if doubtful.any() and not (lost & alone).any():
+        unmoved = (steps == 1) & (bars.rows <= rows[doubtful].min())
+        unmoved[bars.starts] = False
+        if _follows_open_days(bars, np.flatnonzero(unmoved)).any():
+            doubtful &= steps[at] > least
+    if bars.declared_raw:
+        return
+    if doubtful.any():
+        first = bars.earliest(at[doubtful])
         raise InputError(
             f"{bars.place(first)} has a new reference price on {bars.day(first)}, after a trading "
             "day that is missing from the file. That is a dividend after a halt, or the move of a "
             'lost row. Add the row, or set adjusted = "none" if the rows are complete.'
         )
-    if (~lost).any():
+    # A weekday that every symbol lacks was a holiday, if the others' prices follow on.
+    if len(unsure := at[~lost & (alone | (priced == 1))]):
+        largest = unsure[steps[unsure].argmax()]
         bars.notes.append(
-            f"Dividends that follow a holiday or a halt: {(~lost).sum():,}, from "
-            f"{bars.day(bars.earliest(at[~lost]))}. If rows are lost there instead, their move "
-            "counts as one."
+            f"Dividends that follow a weekday with no row: {len(unsure):,}. The largest is "
+            f"{steps[largest] - 1:.1%}, for {bars.symbols[bars.columns[largest]]} on "
+            f"{bars.day(largest)}. If rows were lost there, add them: their move counts as one."
         )
+
+
+def _follows_open_days(bars: Listings, at: Ints) -> Bools:
+    """Whether the symbol lacks a row before each of these, on a day when the market was open.
+
+    It was if other symbols have the day or, in China, if no holiday falls then.
+    """
+    days = bars.dates[bars.rows[at]]
+    chinese = np.array([bool(a_share(symbol)) for symbol in bars.symbols])[bars.columns[at]]
+    in_term = np.searchsorted(_NO_HOLIDAYS, 100 * days.month + days.day, "right") % 2 == 1
+    alone = bars.rows[at] - bars.rows[at - 1] > 1
+    return alone | (chinese & in_term & (bars.weekdays_before(at) > 0))

@@ -9,11 +9,10 @@ import pandas as pd
 from plugfolio.arrays import Floats, Ints
 from plugfolio.data.aliases import plain
 from plugfolio.data.dates import Stamps
-from plugfolio.data.description import BY_VENDOR
+from plugfolio.data.description import BY_VENDOR, PRESUMED
 from plugfolio.data.market import PRICES
 from plugfolio.data.table import InputTable
 from plugfolio.data.units import first_day_bounds
-from plugfolio.errors import listed
 
 _RETURNS = ("total_return", "delisting_return", "change", "percent_change")
 # No header has these roles unless a vendor or the user says so.
@@ -117,8 +116,8 @@ def still_to_apply(
     # Without a factor this proves nothing: adjusted prices pass it since their last dividend.
     if factors and least <= 1 <= most:
         described.settle("adjusted", "none", "amount over volume is a price of that day")
-    if "adj_close" not in found and (raw := factors & {"adj_factor", "adj_divisor", "split"}):
-        described.settle("adjusted", "none", f"it has {listed(sorted(raw))} beside the prices")
+    if "adj_close" not in found and factors & {"adj_factor", "adj_divisor", "split"}:
+        described.settle("adjusted", "none", PRESUMED)
     kept = {role: found[role] for role in _TO_APPLY[described["adjusted"]] if role in found}
     if "change" in kept:
         kept.setdefault("pre_close", (numbers["close"] - kept.pop("change")).round(6))

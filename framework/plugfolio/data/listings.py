@@ -10,11 +10,11 @@ import pandas as pd
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.dates import shown
 from plugfolio.data.description import SET_BY_USER
+from plugfolio.data.vendors import Vendor
 
 CENT = 0.0101
 # No day's trading imitates or hides a step this large, so prices can be checked against it.
 LARGE_STEP = 1.25
-_DAYS_MOVE = 0.15
 _LONGEST_DAILY_STEP = 3
 
 
@@ -33,6 +33,7 @@ class Listings:
     # What the prices are adjusted for, as far as is known before the checks here, and how.
     adjusted: str | None
     basis: str | None
+    vendor: Vendor | None
     # What the checks here find them to be adjusted for.
     shown: set[str] = field(default_factory=set)
 
@@ -47,6 +48,15 @@ class Listings:
     @property
     def declared_raw(self) -> bool:
         return (self.adjusted, self.basis) == ("none", SET_BY_USER)
+
+    @property
+    def has_reference(self) -> bool:
+        """China's previous close is the exchange's reference price, which marks every action."""
+        return self.chinese and "pre_close" in self.values
+
+    def has(self, name: str) -> bool:
+        """False too for a column that only the files of other symbols have."""
+        return name in self.values and not np.isnan(self[name]).all()
 
     def weekdays_before(self, at: Ints) -> Ints:
         """How many weekdays have no row just before each of these; 0 if the bars are longer."""
@@ -96,20 +106,6 @@ class Listings:
         anchors = np.ones(len(self.symbols))
         anchors[self.columns[first]] = levels[first]
         return np.nan_to_num(levels / anchors[self.columns], nan=1.0, copy=False)
-
-    def powers_shown(self, steps: Floats, large: float) -> Floats:
-        """Whether the close offsets each large step (1), ignores it (0) or repeats it (-1).
-
-        NaN where the close does none of these to within a day's move.
-        """
-        at = np.flatnonzero((steps >= large) | (steps <= 1 / large))
-        size, move = np.log(steps[at]), np.log(self["close"][at] / self["close"][at - 1])
-        powers = np.clip((-move / size).round(), -1, 1)
-        fits = np.abs(move + powers * size) < np.minimum(_DAYS_MOVE, np.abs(size) * 0.45)
-        # A halted day only repeats the last close.
-        if "volume" in self.values:
-            fits &= (move != 0) | (self["volume"][at] != 0)
-        return np.where(fits, powers, np.nan)
 
     def earliest(self, at: Ints) -> int:
         return int(at[self.rows[at].argmin()])

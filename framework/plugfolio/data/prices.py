@@ -89,6 +89,7 @@ def _factor(
         chinese=all(part.region == "cn" for part in parts),
         basis=_agreed(part.description.basis("adjusted") for part in parts),
         adjusted=_agreed(part.description["adjusted"] for part in parts),
+        vendor=parts[0].description.vendor if parts[0].description["vendor"] else None,
     )
     bars = bars.only(values["close"] > 0) if values.keys() - _CORE else bars
     factor = find_factor(bars)
