@@ -196,6 +196,24 @@ def test_yahoo_gives_a_coins_volume_in_dollars():
 
 
 @pytest.mark.parametrize(
+    ("columns", "keys", "coins", "note"),
+    [
+        ({"Volume": 5000}, {}, 100, "money"),
+        ({"volume": 5e10}, {}, 1e9, "money"),
+        ({"volume": 5000}, {}, 5000, "coins"),
+        ({"volume": 5000}, {"vendor": "yahoo"}, 100, None),
+        ({"Volume": 5000}, {"units": {"volume": 1}}, 5000, None),
+        ({"Volume": 5000.25}, {}, 5000.25, None),
+        ({"Volume": 5000, "symbol": "SOLUSDT"}, {}, 5000, None),
+    ],
+)
+def test_the_unit_of_a_coins_volume_is_known_or_said(columns, keys, coins, note):
+    market = plugfolio.load(bars(**{"Close": [50], "symbol": "SOL-USD"} | columns), **keys)
+    assert values(market, "volume") == [coins]
+    assert f"is read as {note}" in market.notes[0] if note else not market.notes
+
+
+@pytest.mark.parametrize(
     "columns",
     [
         {"adj_close": [9, 9], "dividends": [0, 1], "stock_splits": 0},
@@ -257,6 +275,22 @@ def test_a_step_after_one_stocks_missing_row_is_asked_about_if_large_or_if_rows_
         with pytest.raises(plugfolio.InputError, match="missing from the file"):
             plugfolio.load(among_others(*references))
     assert gain([rows.assign(dividend=0) for rows in among_others(9.1)]) == 0
+
+
+@pytest.mark.parametrize("code", ["A{}", "60000{}.SH"])
+def test_a_small_fall_from_a_lost_row_is_asked_about_in_a_file_that_has_shown_no_halt(code):
+    rows = after_a_gap(8, [9.9], code)
+    if code == "A{}":
+        rows.append(
+            bars(close=[1] * 3, symbol="Z").assign(date=pd.date_range("2021-08-02", periods=3))
+        )
+    with pytest.raises(plugfolio.InputError, match="missing from the file"):
+        plugfolio.load(rows)
+    assert gain(rows, adjusted="none") == 10 / 9.9 - 1
+
+
+def test_a_dividend_after_what_may_be_a_halt_is_named():
+    assert "1.0%, for A0 on 2021-06-09" in plugfolio.load(among_others(9.9)).notes[0]
 
 
 def test_dividends_in_pence_count_once_their_unit_is_given():

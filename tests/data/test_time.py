@@ -110,6 +110,32 @@ def test_a_benchmarks_close_is_not_seen_before_its_period_ends(freq, known_on):
     assert f"{market.dates[np.argmax(market.benchmark == 11)]:%m-%d}" == known_on
 
 
+@pytest.mark.parametrize(
+    ("dates", "last_day"),
+    [
+        (pd.date_range("2020-01-01", periods=4, freq="W-WED"), "2020-01-14"),
+        (pd.to_datetime(["2020-01-10", "2020-02-10", "2020-03-10"]), "2020-03-09"),
+    ],
+)
+def test_a_benchmark_dated_in_the_middle_of_weeks_or_months_is_asked_about(dates, last_day):
+    def second_close_is_known(**keys):
+        market = plugfolio.load(flat_market(["A"]), benchmark=rows("I", dates), **keys)
+        return market.dates[np.argmax(market.benchmark == 11)]
+
+    with pytest.raises(plugfolio.InputError, match="benchmark_dated_by"):
+        second_close_is_known()
+    assert second_close_is_known(benchmark_dated_by="first day") == pd.Timestamp(last_day)
+    assert second_close_is_known(benchmark_dated_by="last day") == dates[1]
+    alike = plugfolio.load(rows("A", dates), benchmark=rows("I", dates))
+    assert alike.benchmark[:3].tolist() == [10, 11, 12]
+
+
+def test_weeks_dated_by_their_mondays_line_up_with_weeks_dated_by_their_fridays():
+    mondays = pd.date_range("2020-01-06", periods=4, freq="W-MON")
+    market = plugfolio.load(rows("A", mondays + pd.Timedelta(days=4)), benchmark=rows("I", mondays))
+    assert market.benchmark.tolist() == [10, 11, 12, 13]
+
+
 def test_monthly_bars_keep_a_benchmark_that_is_dated_as_they_are():
     months = pd.date_range("2020-01-01", periods=4, freq="MS")
     assert plugfolio.load(rows("A", months), benchmark=rows("I", months)).benchmark.tolist() == [
@@ -205,6 +231,19 @@ def test_a_monthly_benchmark_may_start_in_the_middle_of_a_month():
     index = rows("I", pd.to_datetime(["2020-01-15", "2020-02-01", "2020-03-01", "2020-04-01"]))
     market = plugfolio.load(flat_market(["A"]), benchmark=index)
     assert f"{market.dates[np.argmax(market.benchmark == 11)]:%m-%d}" == "02-28"
+
+
+@pytest.mark.parametrize(
+    "days", [["2019-01-31", "2019-04-30"], ["2019-01-31", "2019-02-28", "2019-04-30", "2019-05-31"]]
+)
+def test_month_ends_that_could_be_periods_or_publications_are_asked_about(days):
+    figures = pd.DataFrame({"symbol": "A", "date": days, "eps": 1})
+    market = flat_market(["A"], "2019-01-31", "2019-06-28")
+    with pytest.raises(plugfolio.InputError, match="published or period_end"):
+        plugfolio.load(market, fundamentals=figures)
+    for header, known in (("published", "2019-01-31"), ("period_end", "2019-06-03")):
+        loaded = plugfolio.load(market, fundamentals=figures.rename(columns={"date": header}))
+        assert loaded.frame("eps")["A"].first_valid_index() == pd.Timestamp(known)
 
 
 @pytest.mark.parametrize(

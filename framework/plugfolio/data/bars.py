@@ -4,12 +4,13 @@ import re
 from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from plugfolio.arrays import Floats
 from plugfolio.data.aliases import BAR_ROLES, plain
 from plugfolio.data.dates import Stamps, is_full_date, shown
-from plugfolio.data.description import Description
+from plugfolio.data.description import SET_BY_USER, Description
 from plugfolio.data.evidence import (
     SPECIAL_ROLES,
     move_to_priced_rows,
@@ -24,7 +25,7 @@ from plugfolio.data.table import InputTable
 from plugfolio.data.text import Places, TextColumn, is_text
 from plugfolio.data.units import find_units, give_a_price
 from plugfolio.data.zones import Times
-from plugfolio.errors import InputError
+from plugfolio.errors import InputError, listed
 
 _POSITIVE = (*PRICES, "adj_close", "adj_factor", "adj_divisor", "pre_close")
 _NUMBERS = (*_POSITIVE, "volume", "amount")
@@ -39,6 +40,9 @@ _NAMED = ("date", "time", "symbol", *_NUMBERS, *_OTHER_NUMBERS, *_FLAGS, *_TEXT,
 _UNRENAMED = (*SPECIAL_ROLES, "ticker", "delisting_row")
 PRICE_ROLES = (*_NAMED, *_UNRENAMED)
 RESERVED = {"returns", "traded", "factor", "member", "delisted"} | {f"raw_{x}" for x in PRICES}
+_YAHOO_PAIR = re.compile(r"(?i)[A-Z\d]+-[A-Z]{3}")
+# No coin has traded this many dollars in a day.
+_MOST_TRADED = 1e12
 _CHINESE_HEADERS = re.compile("盘|涨|码|额|简称|手")
 
 
@@ -220,11 +224,36 @@ def _convert_units(
     )
     if region == "crypto" and "amount" in numbers and "volume" not in numbers:
         numbers["volume"] = _in_coins(numbers["amount"], numbers["close"])
-    elif table.description.vendor.coin_volume_in_currency and "volume" in numbers:
-        coins = np.array([bool(COIN.fullmatch(name.upper())) for name in symbols.names])
-        if coins.any():
-            worth = np.where(coins[symbols.codes], numbers["close"], 1)
-            numbers["volume"] = _in_coins(numbers["volume"], worth)
+    elif "volume" in numbers and (in_money := _volume_in_money(table, numbers, symbols, stamps)):
+        worth = np.where(np.isin(symbols.codes, in_money), numbers["close"], 1)
+        numbers["volume"] = _in_coins(numbers["volume"], worth)
+
+
+def _volume_in_money(
+    table: InputTable, numbers: dict[str, Floats], symbols: TextColumn, stamps: Stamps
+) -> list[int]:
+    """The codes of the coins whose volume is in the currency that they are quoted in."""
+    described = table.description
+    coins = [code for code, name in enumerate(symbols.names) if COIN.fullmatch(name.upper())]
+    if described["vendor"] or "amount" in numbers or described.basis("units") == SET_BY_USER:
+        return coins if described.vendor.coin_volume_in_currency else []
+    pairs = [code for code in coins if _YAHOO_PAIR.fullmatch(symbols.names[code])]
+    if not pairs:
+        return []
+    rows = np.flatnonzero(np.isin(symbols.codes, pairs) & (numbers["volume"] > 0))
+    first = pd.Series(stamps[rows], rows).groupby(symbols.codes[rows]).idxmin().to_numpy(int)
+    # Coinbase spells a pair so too, but counts fractions of a coin.
+    first = first[numbers["volume"][first] % 1 == 0]
+    # With its defaults, yfinance leaves no mark on a file but the capitals of its headers.
+    in_money = numbers["volume"][first] * numbers["close"][first] > _MOST_TRADED
+    in_money |= table.roles["volume"] == "Volume"
+    for which, reading in (
+        (in_money, "money, as Yahoo gives it. If it is in coins, set units = { volume = 1 }"),
+        (~in_money, 'coins. If it is in money, as Yahoo gives it, set vendor = "yahoo"'),
+    ):
+        if names := [symbols.names[code] for code in symbols.codes[first[which]]]:
+            table.notes.append(f"The volume of {listed(names, 3)} is read as {reading}.")
+    return symbols.codes[first[in_money]].tolist()
 
 
 def _in_coins(amount: Floats, price: Floats) -> Floats:

@@ -30,15 +30,3 @@ def periods_per_year(dates: pd.DatetimeIndex, trading_days: int = 252) -> float:
 
 def is_intraday(dates: pd.DatetimeIndex) -> bool:
     return not dates.is_normalized
-
-
-def last_days(dates: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
-    """Each bar's last weekday, if `dates` are the first days of weeks, months or longer periods."""
-    # The first bar may start with the download, in the middle of its period.
-    whole = dates[1:4] if len(dates) > 2 else dates
-    spacing = (whole[1:] - whole[:-1]).min().days if len(dates) > 1 else 0
-    if spacing >= 25 and (whole.day <= 5).all():
-        return dates + pd.offsets.BMonthEnd(round(spacing / 30.4))
-    if 6 <= spacing <= 8 and whole.day_of_week.isin([6, 0, 1]).all():
-        return dates + pd.offsets.Week(weekday=4)
-    return None

@@ -147,18 +147,26 @@ def _dates(table: InputTable) -> tuple[Stamps, Stamps]:
         return np.where(dates <= period, blank, dates), period
     # A date of unknown meaning is taken for the kind that cannot look ahead.
     named = meanings(roles["date"]) or UNNAMED.fullmatch(roles["date"]) or "date" in table.renamed
-    return (dates, blank) if named and not _are_period_ends(dates) else (blank, dates)
+    return (dates, blank) if named and not _are_period_ends(table, dates) else (blank, dates)
 
 
-def _are_period_ends(dates: Stamps) -> bool:
+def _are_period_ends(table: InputTable, dates: Stamps) -> bool:
     """Publications are spread through the month; periods end with it, bar a few fiscal years."""
     codes, days = pd.factorize(pd.DatetimeIndex(dates).dropna())
     # A fiscal year of 52 weeks ends its quarters on the weekend nearest to a month's end.
     weekends = (days.day_of_week > 4) & ((days + 7 * DAY).month != (days - 4 * DAY).month)
-    # Deadlines fall on month ends too, but not three months apart.
+    if not len(days) or (days.is_month_end | weekends)[codes].mean() <= 0.8:
+        return False
     fiscal = len(days) > 2 and (weekends.all() or (days.month % 3).nunique() == 1)
-    quarterly = days.is_quarter_end.any() or fiscal
-    return bool(quarterly and (days.is_month_end | weekends)[codes].mean() > 0.8)
+    if days.is_quarter_end.any() or fiscal:
+        return True
+    # China's reports are due at the ends of April, August and October.
+    if set(days.month) != {4, 8, 10} and days.is_month_end.any():
+        raise InputError(
+            f'{table.source}: "{table.roles["date"]}" has the ends of months, which could be when '
+            "figures came out or when their periods ended. Rename it published or period_end."
+        )
+    return False
 
 
 def _period_ends(table: InputTable) -> Stamps:

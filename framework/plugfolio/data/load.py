@@ -43,6 +43,7 @@ def load(data: Data | Market, **settings: Any) -> Market:
     - `adjusted`: what the prices are adjusted for already: "none", "splits" or "all".
     - `files`: any of the above for some files alone, as `{pattern of names: {key: value}}`.
     - `publication_lag_days`: when a figure dated only by its period's end counts as known.
+    - `benchmark_dated_by`: "first day" or "last day", of a weekly or monthly benchmark's bars.
     """
     return read_market(read_settings(data=data, **settings))
 
@@ -68,7 +69,8 @@ def read_market(settings: ReadSettings, registry: Registry | None = None) -> Mar
         market = with_fundamentals(market, tables, settings.publication_lag_days)
     if settings.benchmark is not None:
         files = find_sources(settings.benchmark)
-        market = with_benchmark(market, reader.prices(files, main=False)[0], files[0].name)
+        index = reader.prices(files, main=False)[0]
+        market = with_benchmark(market, index, files[0].name, settings.benchmark_dated_by)
     if settings.symbols is not None:
         market = _only(market, settings.symbols)
     market = replace(market, notes=tuple(dict.fromkeys([*market.notes, *_doubts(market)])))

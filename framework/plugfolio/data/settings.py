@@ -86,6 +86,8 @@ class ReadSettings(FileSettings):
     sectors: Any = None
     fundamentals: Annotated[list[Any], BeforeValidator(_as_list)] | None = None
     benchmark: Any = None
+    # Which day of its week or month dates a benchmark's bar, where the dates do not show it.
+    benchmark_dated_by: Literal["first day", "last day"] | None = None
     symbols: Annotated[list[str], BeforeValidator(_as_symbols)] | None = None
     publication_lag_days: Annotated[int, AfterValidator(_not_negative)] | None = None
     # Settings for some files alone, by a pattern of their names.
