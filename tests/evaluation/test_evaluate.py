@@ -93,14 +93,13 @@ def test_each_return_is_set_against_the_rate_known_when_it_began():
 
 
 @pytest.mark.parametrize("bars", [2, 3, 12, 60])
-def test_short_or_idle_histories_give_reasons_and_nothing_infinite(bars):
+def test_short_or_idle_histories_give_nothing_infinite(bars):
     market = plugfolio.simulate(4, 70)
     scores = {"silent": np.full(market.shape, np.nan), "active": momentum(market, 1)}
     found = compared(market, scores, start=70 - bars, random_portfolios=5, bootstrap=20)
     for table in (found.metrics, *found.tables.values()):
         assert not np.isinf(table.select_dtypes(float)).any(axis=None)
     assert np.isnan(found.metrics.loc["silent", "sharpe"])
-    assert found.details[0].startswith("silent: ") and "undefined" in found.details[0]
 
 
 def test_zero_turns_a_part_off():

@@ -80,12 +80,12 @@ def test_errors_are_given_only_for_returns():
     assert "mse" not in scored(market, market.array("returns"), "score").figures
 
 
-def test_no_change_equals_its_own_baseline_and_says_why_it_has_no_ic():
+def test_no_change_equals_its_own_baseline_and_has_no_ic():
     market = plugfolio.simulate(5, 60)
     found = scored(market, np.zeros(market.shape))
     assert found.figures["mse"] == found.figures["mse_no_change"]
     assert found.figures["mcc"] == 0
-    assert "IC is undefined" in " ".join(found.details)
+    assert "ic" not in found.figures
 
 
 def test_a_silent_model_has_no_coverage():

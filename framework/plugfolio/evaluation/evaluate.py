@@ -52,8 +52,6 @@ class Evaluation:
     equity: pd.DataFrame
     tables: dict[str, pd.DataFrame]
     notes: dict[str, list[str]]
-    # Why figures are missing.
-    details: list[str]
 
 
 def evaluate(
@@ -123,9 +121,8 @@ def evaluate(
         metrics.loc[name, ["dsr", "trials"]] = trials.deflated_sharpe(leads[name]), trials.count
 
     remarks = {name: row.notes for name, row in found.items()} | {"": [*notes, *trials.notes]}
-    details = [f"{name}: {detail}" for name, row in found.items() for detail in row.details]
     tables = _stacked(found) | {"health": evaluator.health}
-    return Evaluation(metrics, equity, tables, remarks, details)
+    return Evaluation(metrics, equity, tables, remarks)
 
 
 def thread_count(jobs: int | None) -> int:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Bools
@@ -102,7 +101,7 @@ class Evaluator:
         returns, draws = returns_of(equity), self.statistics.bootstrap
         figures = summary(equity, *self._year_and_rate)
         figures |= further_metrics(returns, returns_of(self.baseline), *self._year_and_rate)
-        found = Measures(figures, notes=_ruin(equity), details=_why_undefined(figures))
+        found = Measures(figures, notes=_ruin(equity))
         if not draws or len(returns) < bootstrap.FEWEST_BARS:
             return found, None
         return found, bootstrap.resample(returns, draws, self.seed, *self._year_and_rate)
@@ -161,16 +160,3 @@ def _ruin(equity: pd.Series) -> list[str]:
     if not len(ruined := equity.index[equity <= 0]):
         return []
     return [f"It was ruined on {ruined[0].date()}, which counts as a loss of 100%."]
-
-
-def _why_undefined(figures: dict[str, float]) -> list[str]:
-    reasons = []
-    if np.isnan(figures["volatility"]):
-        reasons.append("Sharpe ratio and volatility are undefined: they need two returns.")
-    elif np.isnan(figures["sharpe"]):
-        reasons.append("The Sharpe ratio is undefined: its returns never vary.")
-    elif figures["mdd"] == 0:
-        reasons.append("The Calmar ratio is undefined: it never fell.")
-    if np.isnan(figures["arr"]):
-        reasons.append("The annual return is undefined: the period is too short to annualise.")
-    return reasons

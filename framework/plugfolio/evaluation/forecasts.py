@@ -142,8 +142,7 @@ def _orderings(daily: pd.DataFrame) -> Measures:
     """IC and rank IC, and the mean label in each fifth of the scores. Every date weighs alike."""
     daily = daily.dropna(subset="rank_ic")
     if daily.empty:
-        reason = f"IC is undefined: no date has {_FEWEST_SYMBOLS} symbols with differing scores."
-        return Measures(details=[reason])
+        return Measures()
     means = [(quantile, daily[f"q{quantile}"].mean()) for quantile in _QUANTILES]
     quantiles = pd.DataFrame(means, columns=["quantile", "mean_return"]).dropna(ignore_index=True)
     correlations = daily[["ic", "rank_ic"]]

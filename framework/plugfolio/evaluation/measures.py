@@ -13,14 +13,10 @@ class Measures:
 
     figures: dict[str, float] = field(default_factory=dict)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    # What a reader may have to act on, and why a figure is missing.
+    # What a reader may have to act on.
     notes: list[str] = field(default_factory=list)
-    details: list[str] = field(default_factory=list)
 
     def __or__(self, other: Measures) -> Measures:
         return Measures(
-            self.figures | other.figures,
-            self.tables | other.tables,
-            self.notes + other.notes,
-            self.details + other.details,
+            self.figures | other.figures, self.tables | other.tables, self.notes + other.notes
         )

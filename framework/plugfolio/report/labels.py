@@ -30,7 +30,7 @@ class Metric(NamedTuple):
 
 _STILL = "the account's value never varied"
 _SHORT = "there are too few bars"
-_NO_RANKS = "it needs scores that differ between symbols on a day"
+_NO_RANKS = "it needs a day with differing scores for three symbols or more"
 _NO_CALLS = "it needs forecasts of direction, both up and down"
 _NO_RETURNS = "it needs a forecast of the return itself"
 _NO_BASELINE = "it needs returns that vary and differ from the baseline's"

@@ -61,7 +61,6 @@ def tabulate(
 
     record = _record(market, account, rows, baselines[BUY_AND_HOLD], evaluation.notes)
     record.baseline = baseline
-    record.details += evaluation.details
     accounts = {name: stacked(name) for name in ("settlements", "next_orders")}
     return Result(
         evaluation.metrics,
