@@ -57,23 +57,23 @@ class TrialCount:
         return probabilistic_sharpe(lead, self.hurdle / math.sqrt(max(lead.bars, 1)))
 
 
-def count_trials(market: Market, trials: Mapping[str, Trial], log: bool) -> TrialCount:
-    """Count these trials, given by identity; with `log`, earlier ones on this data too."""
+def count_trials(
+    market: Market, trials: Mapping[str, Trial], log: bool, of_factors: bool = False
+) -> TrialCount:
+    """Count these trials, given by identity; with `log`, earlier ones on this data too.
+
+    Trials of factors are counted apart from those of models.
+    """
     leads, notes = [trial.lead_t for trial in trials.values()], []
     if log:
         try:
-            leads = _record(market, trials)
+            leads = _record(market, trials, " factors" if of_factors else "")
         except InputError as error:
-            notes.append(f"{error} So the deflated Sharpe ratio counts only this run's trials.")
+            notes.append(f"{error} So only this run's trials are counted.")
     known = pd.Series(leads, dtype=float).dropna()
     variance = np.clip(known.var(), _LEAST_VARIANCE, _MOST_VARIANCE)
     variance = variance if len(known) > 1 else _MOST_VARIANCE
     return TrialCount(len(leads), luckiest_sharpe(len(leads), variance), tuple(notes))
-
-
-def count_factor_trials(market: Market, names: Mapping[str, str]) -> int:
-    """Log factors, given by identity, and count all on this data. They are apart from models."""
-    return len(_record(market, {key: Trial(name) for key, name in names.items()}, " factors"))
 
 
 def log_path() -> Path:
@@ -94,7 +94,7 @@ def clear_trials(market: Market | None = None) -> int:
         return log.execute("DELETE FROM trials WHERE data GLOB ?", [_pattern(market)]).rowcount
 
 
-def _record(market: Market, trials: Mapping[str, Trial], kind: str = "") -> list[float]:
+def _record(market: Market, trials: Mapping[str, Trial], kind: str) -> list[float]:
     """Add the trials, replacing reruns, and give the leads of all that were tried on this data."""
     data = _data_key(market) + kind
     about = f"{listed(market.symbols, 3)}, from {market.dates[0].date()}"

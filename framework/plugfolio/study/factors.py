@@ -17,7 +17,7 @@ from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.costs import costs_on
 from plugfolio.errors import InputError, listed
 from plugfolio.evaluation.factor_measures import FEWEST_SYMBOLS, FactorMeasures, Labels
-from plugfolio.evaluation.trials import count_factor_trials
+from plugfolio.evaluation.trials import Trial, count_trials
 from plugfolio.features.formula import Formula
 from plugfolio.features.formula.evaluate import on_all_cores
 from plugfolio.features.formula.windows import load_kernels
@@ -122,7 +122,12 @@ def _analysed(
                 on_levels += [name] * (own in leaking)
     if not measures:
         raise InputError("There is no factor to analyse. Add some to `features` or [formulas].")
-    trials, notes = _trials(inputs, texts, horizons, neutralise)
+    tried = {
+        repr((text or name, bars, sorted(neutralise))): Trial(f"factor {name}, horizon {bars}")
+        for name, text in texts.items()
+        for bars in horizons
+    }
+    trials = count_trials(market, tried, inputs.settings.statistics.trial_log, of_factors=True)
     switch_cost = _switch_cost(market, start, account)
     return FactorAnalysis(
         market.dates[start:],
@@ -130,10 +135,10 @@ def _analysed(
         measures,
         sectors,
         switch_cost,
-        trials,
+        max(trials.count, len(texts) * len(horizons)),
         texts,
         tuple(on_levels),
-        (*remarks, *_notes(market, account, neutralise, switch_cost, on_levels), *notes),
+        (*remarks, *_notes(market, account, neutralise, switch_cost, on_levels), *trials.notes),
     )
 
 
@@ -205,24 +210,6 @@ def _switch_cost(market: Market, start: int, account: Account) -> Floats:
     known = np.isfinite(costs)
     means = np.where(known, costs, costs[known].mean()).mean(axis=1)
     return means.repeat(step)[: len(sample)]
-
-
-def _trials(
-    inputs: StudyInputs, texts: dict[str, str], horizons: Sequence[int], neutralise: Sequence[str]
-) -> tuple[int, list[str]]:
-    """How many factors have been tried at a horizon on this market, and any note on that."""
-    tried = {
-        repr((text or name, horizon, sorted(neutralise))): f"factor {name}, horizon {horizon}"
-        for name, text in texts.items()
-        for horizon in horizons
-    }
-    own = len(texts) * len(horizons)
-    if not inputs.settings.statistics.trial_log:
-        return own, []
-    try:
-        return max(own, count_factor_trials(inputs.market, tried)), []
-    except InputError as error:
-        return own, [f"{error} So only this run's trials are counted."]
 
 
 def _notes(
