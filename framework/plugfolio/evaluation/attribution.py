@@ -1,5 +1,6 @@
 """Where a backtest's profit came from. Each table sums to the change in equity, year by year."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 
@@ -135,18 +136,8 @@ class Attribution:
     @cached_property
     def _sectors(self) -> np.ndarray:
         """Each symbol's sector in each year: the last that it had by that year's end."""
-        market = self._market
-        codes = np.full((len(self._years), len(market.symbols)), -1)
-        if "sector" in market.labels and len(codes):
-            latest = codes[0]
-            for year, (first, last) in enumerate(pairwise(self._ends)):
-                for block in row_blocks((last + 1 - first, len(market.symbols))):
-                    rows = slice(first + block.start, first + block.stop)
-                    known = np.vstack([latest, market.block("sector", rows)])[::-1]
-                    latest = known[(known >= 0).argmax(axis=0), np.arange(known.shape[1])]
-                codes[year] = latest
-        labels = [label or NO_SECTOR for label in market.labels.get("sector", ())]
-        return np.array([*labels, NO_SECTOR], object)[codes]
+        labels = latest_labels(self._market, "sector", self._start, self._ends[1:].tolist())
+        return np.where(labels == "", NO_SECTOR, labels)
 
     def _yearly(self, rows: Ints, amounts: Floats) -> Floats:
         bars = rows - self._start - 1
@@ -160,6 +151,18 @@ class Attribution:
     def _columns(self, table: pd.DataFrame) -> Ints:
         codes, symbols = table["symbol"].factorize()
         return np.array(self._market.positions(symbols), int)[codes]
+
+
+def latest_labels(market: Market, column: str, start: int, lasts: Sequence[int]) -> np.ndarray:
+    """For each of the rows `lasts`, each symbol's latest text since row `start`; "" for none."""
+    codes = np.full((len(lasts), len(market.symbols)), -1)
+    if column in market.labels:
+        for at, (first, last) in enumerate(pairwise([start, *lasts])):
+            for block in row_blocks((last + 1 - first, len(market.symbols))):
+                rows = market.block(column, slice(first + block.start, first + block.stop))
+                known = np.vstack([codes[at], rows])[::-1]
+                codes[at:] = known[(known >= 0).argmax(axis=0), np.arange(known.shape[1])]
+    return np.array([*market.labels.get(column, ()), ""], object)[codes]
 
 
 def largest_positions(market: Market, backtest: BacktestData) -> pd.DataFrame:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.data.market import Market
-from plugfolio.data.packed import row_blocks
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.evaluation.attribution import latest_labels
 from plugfolio.evaluation.baselines import traded_baselines
 from plugfolio.evaluation.evaluate import evaluate, named_rows
 from plugfolio.evaluation.metrics import risk_free_rate
@@ -117,12 +117,7 @@ def _signals(market: Market, rows: Mapping[str, ComparisonRow]) -> pd.DataFrame:
 
 def _symbols(market: Market) -> pd.DataFrame:
     """Each symbol's latest name and sector."""
-    table = pd.DataFrame({"symbol": market.symbols, "name": "", "sector": ""})
-    for column in market.labels.keys() & {"name", "sector"}:
-        latest = np.full(len(market.symbols), -1)
-        for rows in row_blocks(market.shape):
-            codes = market.block(column, rows)[::-1]
-            last = np.take_along_axis(codes, (codes >= 0).argmax(axis=0)[None], axis=0)[0]
-            latest = np.where(last >= 0, last, latest)
-        table[column] = np.array([*market.labels[column], ""], dtype=object)[latest]
-    return table
+    labels = {
+        key: latest_labels(market, key, 0, [len(market) - 1])[0] for key in ("name", "sector")
+    }
+    return pd.DataFrame({"symbol": market.symbols, **labels})
