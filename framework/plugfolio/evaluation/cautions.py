@@ -3,7 +3,6 @@
 import math
 
 from plugfolio.errors import listed
-from plugfolio.evaluation.checks import rows_of
 from plugfolio.evaluation.idle_cash import NOTABLY_IDLE
 from plugfolio.result.formats import signed_percent, whole_percent
 from plugfolio.result.roster import EXCHANGE, Roster
@@ -66,8 +65,7 @@ def _why_idle(roster: Roster, name: str) -> str | None:
         )
     if idle > 0:
         return f"never traded: every order was for less than one lot. {lots}"
-    orders = roster.result.orders
-    if len(reasons := orders.loc[orders["name"] == name, "reason"]):
+    if len(reasons := roster.table("orders", name)["reason"]):
         return f"never traded: every order was refused, most often for {reasons.mode()[0]!r}."
     return "never traded: no order was placed."
 
@@ -105,7 +103,7 @@ def _costs(roster: Roster) -> list[str]:
 
 def _lead_before_costs(roster: Roster, name: str) -> float:
     """From the ladder if it has one, and else from what its orders paid. 0 if neither is known."""
-    if len(ladder := rows_of(roster, name, "ladder")):
+    if len(ladder := roster.table("ladder", name)):
         arr = ladder.set_index("step")["arr"].get("rules", math.nan)
     else:
         # Turnover counts half of all purchases and sales.

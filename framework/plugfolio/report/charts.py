@@ -43,13 +43,13 @@ def excess(view: ResultView) -> Chart:
 
 
 def over_benchmark(view: ResultView) -> Chart:
-    curves = {pen: ratio - 1 for pen, ratio in _relative(view, _benchmarks(view)).items()}
+    curves = {pen: ratio - 1 for pen, ratio in _over_benchmark(view).items()}
     note = "Equity over the benchmark. A line rises while the model is doing better."
     return figures.lines("Excess over the benchmark", note, curves, "+.1%", PERCENT)
 
 
 def active_drawdown(view: ResultView) -> Chart:
-    curves = {pen: _fall(ratio) for pen, ratio in _relative(view, _benchmarks(view)).items()}
+    curves = {pen: _fall(ratio) for pen, ratio in _over_benchmark(view).items()}
     note = "How much of its best standing against the benchmark a model had given back."
     return figures.lines("Active drawdown", note, curves, ".1%", PERCENT)
 
@@ -163,22 +163,16 @@ def _fall(curve: pd.Series) -> pd.Series:
     return curve.clip(lower=0) / curve.cummax() - 1
 
 
-def _benchmarks(view: ResultView) -> dict[str, str]:
-    """The benchmark of each model's own run, where it has one."""
-    return {
-        name: index
-        for name in view.shown
-        for index, kind in view.baselines.items()
-        if kind == BENCHMARK and (view.run(index) is view.run(name) or not view.differences)
-    }
-
-
-def _relative(view: ResultView, rivals: Mapping[str, str]) -> dict[Pen, pd.Series]:
+def _relative(view: ResultView, rivals: Mapping[str, str | None]) -> dict[Pen, pd.Series]:
     return {
         view.pens[name]: (view.growth(name) / view.growth(rival)).dropna()
         for name, rival in rivals.items()
-        if rival in view.result.equity
+        if rival and rival in view.result.equity
     }
+
+
+def _over_benchmark(view: ResultView) -> dict[Pen, pd.Series]:
+    return _relative(view, {name: view.baseline_row(name, BENCHMARK) for name in view.shown})
 
 
 def _window(view: ResultView) -> int:

@@ -19,13 +19,8 @@ _NO_CHANGE = Pen("no change", "#8a929e", "dot")
 
 def section(view: ResultView) -> list[Block]:
     forecasting = [name for name in view.models if pd.notna(view.figure(name, "coverage"))]
-    panels = [
-        (
-            view.pens[n],
-            [outcome(view, n, s, _BARS_DRAWN) for s in symbols(view, n)[:_SYMBOLS_DRAWN]],
-        )
-        for n in view.shown
-    ]
+    drawn = {name: view.symbols("outcomes", name)[:_SYMBOLS_DRAWN] for name in view.shown}
+    panels = [(view.pens[n], [outcome(view, n, s, _BARS_DRAWN) for s in drawn[n]]) for n in drawn]
     return [
         charts.rank_ic(view),
         charts.quantiles(view),
@@ -54,11 +49,6 @@ def section(view: ResultView) -> list[Block]:
         ),
         *(_pairings(view, label) for label in view.runs),
     ]
-
-
-def symbols(view: ResultView, name: str) -> list[str]:
-    """The symbols whose forecasts a model's result keeps as prices."""
-    return list(view.table("outcomes", name).get("symbol", pd.Series()).unique())
 
 
 def outcome(view: ResultView, name: str, symbol: str, most_bars: int | None = None) -> Chart:

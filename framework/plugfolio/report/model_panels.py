@@ -71,7 +71,7 @@ def _panel(view: ResultView, name: str) -> list[Block]:
         tables.listing(
             view,
             "Why orders were cut or refused",
-            trading.reasons(unfilled),
+            trading.by_reason(unfilled),
             "orders",
             note="An order that met the same obstacle on one bar after another counts once.",
             half=True,

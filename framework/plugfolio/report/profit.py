@@ -17,15 +17,10 @@ _FEWEST_BARS, _MOST_BARS = 200, 2_500
 
 
 def section(view: ResultView) -> list[Block]:
-    charts = sum(len(positions(view, name)) for name in view.shown)
+    charts = sum(len(view.symbols("prices", name)) for name in view.shown)
     most_bars = min(max(_BARS // max(charts, 1), _FEWEST_BARS), _MOST_BARS)
     panels = [(view.pens[name], _panel(view, name, most_bars)) for name in view.tabbed]
     return [_sources(view), _trips(view), Tabs("", panels)]
-
-
-def positions(view: ResultView, name: str) -> list[str]:
-    """The symbols whose prices a model's result keeps, its largest position first."""
-    return list(view.table("prices", name).get("symbol", pd.Series()).unique())
 
 
 def prices(view: ResultView, name: str, symbol: str, most_bars: int = _MOST_BARS) -> Chart:
@@ -85,7 +80,9 @@ def _panel(view: ResultView, name: str, most_bars: int) -> list[Block]:
         note = "The largest gains and losses first. One that is still open has no closing date."
         most = view.rows_in_a_tab // 5
         blocks.append(tables.listing(view, "Round trips", largest, "trades", most, note=note))
-    return blocks + [prices(view, name, symbol, most_bars) for symbol in positions(view, name)]
+    return blocks + [
+        prices(view, name, symbol, most_bars) for symbol in view.symbols("prices", name)
+    ]
 
 
 def _extremes(noun: str, profit: pd.Series) -> Chart:

@@ -37,10 +37,10 @@ CHARTS: dict[str, Callable[[ResultView], Chart]] = {
     "sweep": sweeps.variants,
     "parameters": sweeps.by_parameter,
 }
-# Those of one model and one symbol: the symbols that a model has, and how to draw one.
-_SYMBOL_CHARTS: dict[str, tuple[Callable[[ResultView, str], list[str]], Callable[..., Chart]]] = {
-    "prices": (profit.positions, profit.prices),
-    "outcomes": (forecasts.symbols, forecasts.outcome),
+# Those of one model and one symbol, each named for the table that it draws.
+_SYMBOL_CHARTS: dict[str, Callable[[ResultView, str, str], Chart]] = {
+    "prices": profit.prices,
+    "outcomes": forecasts.outcome,
 }
 _GROUPINGS = ("symbol", "sector", "year", "source")
 
@@ -85,13 +85,11 @@ class Result(ResultData):
         view, drawn = ResultView(self), None
         if chart in CHARTS:
             drawn = CHARTS[chart](view)
-        else:
-            symbols_of, draw = _SYMBOL_CHARTS[chart]
-            if models := [name for name in view.shown if symbols_of(view, name)]:
-                model = _check_among(f"model with {chart}", model or models[0], models)
-                symbols = symbols_of(view, model)
-                symbol = _check_among(f"symbol with {chart}", symbol or symbols[0], symbols)
-                drawn = draw(view, model, symbol)
+        elif models := [name for name in view.shown if view.symbols(chart, name)]:
+            model = _check_among(f"model with {chart}", model or models[0], models)
+            symbols = view.symbols(chart, model)
+            symbol = _check_among(f"symbol with {chart}", symbol or symbols[0], symbols)
+            drawn = _SYMBOL_CHARTS[chart](view, model, symbol)
         if not drawn:
             raise InputError(f'This result has nothing to draw in the "{chart}" chart.')
         return figures.as_plotly(drawn)

@@ -16,7 +16,7 @@ from plugfolio.report import (
     tables,
     trading,
 )
-from plugfolio.report.blocks import Block, Listing, Prose, Table
+from plugfolio.report.blocks import Block, Listing, Prose
 from plugfolio.report.page import render
 from plugfolio.report.view import ResultView
 from plugfolio.result.data import ResultData
@@ -119,7 +119,14 @@ def _performance(view: ResultView) -> list[Block]:
     curves[0].role = "summary"
     return [
         *curves,
-        _against_benchmark(view),
+        tables.metrics(
+            view,
+            "Against the benchmark",
+            "The excess is the annual return less the benchmark's, and the tracking error is the "
+            "volatility of the difference. An index without dividends flatters every row.",
+            view.traded,
+            ("excess", "tracking_error", "benchmark_ir", "active_mdd"),
+        ),
         tables.yearly(view),
         tables.metrics(
             view,
@@ -129,17 +136,6 @@ def _performance(view: ResultView) -> list[Block]:
             ("sortino", "calmar", "alpha", "beta", "information_ratio"),
         ),
     ]
-
-
-def _against_benchmark(view: ResultView) -> Table:
-    columns = ("excess", "tracking_error", "benchmark_ir", "active_mdd")
-    names = [name for name in view.rows if name in view.traded]
-    rows = {name: {metric: view.figure(name, metric) for metric in columns} for name in names}
-    note = (
-        "The excess is the annual return less the benchmark's, and the tracking error is the "
-        "volatility of the difference. An index without dividends flatters every row."
-    )
-    return tables.by_model(view, "Against the benchmark", note, rows)
 
 
 def _luck(view: ResultView) -> list[Block]:
@@ -178,7 +174,7 @@ def _health(view: ResultView) -> list[Block]:
             view,
             "What rests on them",
             "The profit made on suspect bars, as a share of the whole profit or loss.",
-            [name for name in view.rows if name in view.traded],
+            view.traded,
             ("suspect_share",),
             half=True,
         ),

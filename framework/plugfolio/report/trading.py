@@ -60,7 +60,7 @@ def unfilled(orders: pd.DataFrame, dates: pd.DatetimeIndex) -> pd.DataFrame:
     return spells.sort_values("date", ascending=False, kind="stable").dropna(axis=1, how="all")
 
 
-def reasons(spells: pd.DataFrame) -> pd.DataFrame:
+def by_reason(spells: pd.DataFrame) -> pd.DataFrame:
     """The rows of `unfilled`, counted by reason."""
     if spells.empty:
         return spells
@@ -72,17 +72,16 @@ def reasons(spells: pd.DataFrame) -> pd.DataFrame:
 
 def _costs(view: ResultView) -> Table:
     rows = {}
-    for name in view.rows:
-        if name in view.traded:
-            # A result in format 1 has no slippage, and its cell is then n/a.
-            paid = view.table("orders", name).reindex(columns=["fee", "slippage"])
-            paid = paid.sum(skipna=False)
-            rows[name] = {
-                "turnover": view.figure(name, "turnover"),
-                "fees": paid["fee"],
-                "slippage": paid["slippage"],
-                **{metric: view.figure(name, metric) for metric in ("paid_bps", "break_even_bps")},
-            }
+    for name in view.traded:
+        # A result in format 1 has no slippage, and its cell is then n/a.
+        paid = view.table("orders", name).reindex(columns=["fee", "slippage"])
+        paid = paid.sum(skipna=False)
+        rows[name] = {
+            "turnover": view.figure(name, "turnover"),
+            "fees": paid["fee"],
+            "slippage": paid["slippage"],
+            **{metric: view.figure(name, metric) for metric in ("paid_bps", "break_even_bps")},
+        }
     note = (
         "Turnover is how many times a year the portfolio is replaced. The cost paid is the two "
         "amounts in basis points of the value traded. At the break-even cost, the model would "
@@ -93,14 +92,13 @@ def _costs(view: ResultView) -> Table:
 
 def _orders(view: ResultView) -> Table:
     rows = {}
-    for name in view.rows:
-        if name in view.traded:
-            orders = view.table("orders", name)
-            spells = unfilled(orders, view.growth(name).index)
-            cut = int((spells["filled"] > 0).sum()) if len(spells) else 0
-            counts = (orders["status"] == "filled").sum(), cut, len(spells) - cut
-            rows[name] = dict(zip(_STATUSES, counts, strict=True))
-            rows[name]["invested"] = view.figure(name, "invested")
+    for name in view.traded:
+        orders = view.table("orders", name)
+        spells = unfilled(orders, view.growth(name).index)
+        cut = int((spells["filled"] > 0).sum()) if len(spells) else 0
+        counts = (orders["status"] == "filled").sum(), cut, len(spells) - cut
+        rows[name] = dict(zip(_STATUSES, counts, strict=True))
+        rows[name]["invested"] = view.figure(name, "invested")
     note = (
         "A cut order filled in part. One that met the same obstacle on one bar after another "
         "counts once. Each model's tab lists them. Invested is the mean share of equity held."

@@ -25,7 +25,6 @@ _GREYS = {
 }
 # All tabs share this many rows for each kind of long table, such as the holdings.
 _ROWS_IN_TABS, _MOST_ROWS_IN_A_TAB = 3_000, 1_000
-_MAIN_TABLES = ("orders", "holdings")
 
 
 class ResultView(Roster):
@@ -48,7 +47,6 @@ class ResultView(Roster):
             alike = [name for name in self.baselines if self.baselines[name] == kind]
             for position, name in enumerate(alike, dash):
                 self.pens[name] = Pen(name, grey, _DASHES[position % len(_DASHES)])
-        self._parts: dict[tuple[str, str], pd.DataFrame] = {}
 
     def penned(self, by_name: Mapping[str, T]) -> dict[Pen, T]:
         return {self.pens[name]: value for name, value in by_name.items()}
@@ -58,13 +56,9 @@ class ResultView(Roster):
         curve = self.result.equity[name].dropna()
         return curve / curve.iloc[0] if len(curve) else curve
 
-    def table(self, title: str, name: str) -> pd.DataFrame:
-        """One row's part of "orders", "holdings" or a further table. Empty if there is none."""
-        if (title, name) not in self._parts:
-            result = self.result
-            whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
-            self._parts[title, name] = pd.DataFrame() if whole is None else _part(whole, name)
-        return self._parts[title, name]
+    def symbols(self, title: str, name: str) -> list[str]:
+        """The symbols in one row's part of a table, in its order."""
+        return list(self.table(title, name).get("symbol", pd.Series()).unique())
 
     @cached_property
     def companies(self) -> dict[str, str]:
@@ -85,11 +79,3 @@ class ResultView(Roster):
             return {}
         labels = symbols.set_index("symbol")[column].dropna()
         return labels[labels != ""].to_dict()
-
-
-def _part(whole: pd.DataFrame, name: str) -> pd.DataFrame:
-    inside = (whole["name"] == name).to_numpy(bool)
-    first, count = inside.argmax() if len(inside) else 0, inside.sum()
-    # The rows are usually in one piece, and the holdings of a whole market are too many to copy.
-    rows = slice(first, first + count) if inside[first : first + count].all() else inside
-    return whole.iloc[rows].drop(columns="name")

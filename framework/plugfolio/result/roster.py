@@ -12,6 +12,7 @@ BENCHMARK = "benchmark"
 EQUAL_WEIGHT = "equal-weight"
 # A script's own result, shown beside what the exchange would have made of it.
 SCRIPTED, EXCHANGE = "as scripted", "as the exchange would"
+_MAIN_TABLES = ("orders", "holdings")
 
 
 class Roster:
@@ -25,20 +26,21 @@ class Roster:
         kinds = record.baselines or {k: k for k in (BUY_AND_HOLD, BENCHMARK, record.baseline)}
         # The kind of each baseline row, such as "benchmark".
         self.baselines = {name: kinds[name] for name in self._figures if name in kinds}
-        # Every row but an index, which has no orders.
-        self.traded = {name for name in self._figures if kinds.get(name) != BENCHMARK}
         # The largest lead first, and models without one last.
         self.models = sorted(
             (name for name in self._figures if name not in kinds),
             key=lambda name: -np.nan_to_num(self.lead(name), nan=-np.inf),
         )
         self.rows = [*self.models, *self.baselines]
+        # Every row but an index, which has no orders.
+        self.traded = [name for name in self.rows if kinds.get(name) != BENCHMARK]
         # The low and high end for each (name, metric) that has both.
         self.intervals = {
             (row.name, row.metric): (row.low, row.high)
             for row in result.tables.get("intervals", pd.DataFrame()).itertuples()
             if np.isfinite([row.low, row.high]).all()
         }
+        self._parts: dict[tuple[str, str], pd.DataFrame] = {}
 
     def details(self, name: str) -> ModelRecord:
         return self.result.record.models.get(name) or ModelRecord()
@@ -51,6 +53,13 @@ class Roster:
         """The row that a model is measured against."""
         return self.details(name).baseline or self.result.record.baseline
 
+    def baseline_row(self, name: str, kind: str) -> str | None:
+        """The baseline row of this kind that goes with the model, if there is one."""
+        rows = [row for row, own in self.baselines.items() if own == kind]
+        if self.result.record.differences:
+            rows = [row for row in rows if self.run(row) is self.run(name)]
+        return next(iter(rows), None)
+
     def figure(self, name: str, metric: str) -> float:
         """One of a row's metrics; NaN if the result lacks it."""
         return self._figures.get(name, {}).get(metric, np.nan)
@@ -58,3 +67,19 @@ class Roster:
     def lead(self, name: str) -> float:
         """Annual return over its baseline's."""
         return self.figure(name, "arr") - self.figure(self.baseline(name), "arr")
+
+    def table(self, title: str, name: str) -> pd.DataFrame:
+        """One row's part of "orders", "holdings" or a further table. Empty if there is none."""
+        if (title, name) not in self._parts:
+            result = self.result
+            whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
+            self._parts[title, name] = pd.DataFrame() if whole is None else _part(whole, name)
+        return self._parts[title, name]
+
+
+def _part(whole: pd.DataFrame, name: str) -> pd.DataFrame:
+    inside = (whole["name"] == name).to_numpy(bool)
+    first, count = inside.argmax() if len(inside) else 0, inside.sum()
+    # The rows are usually in one piece, and the holdings of a whole market are too many to copy.
+    rows = slice(first, first + count) if inside[first : first + count].all() else inside
+    return whole.iloc[rows].drop(columns="name")
