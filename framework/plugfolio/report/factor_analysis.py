@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import io
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.factor_tables import FactorData
 from plugfolio.report import figures
 from plugfolio.report.factor_charts import FactorCharts, ic_bars
 from plugfolio.report.factor_page import COLUMNS, findings, period, render_factors
-from plugfolio.report.terminal import plain_text
+from plugfolio.report.terminal import figures_table, plain_text, printed
 from plugfolio.result.files import write_folder
 from plugfolio.result.spreadsheet import write_csv
 
@@ -38,19 +35,12 @@ class FactorAnalysis(FactorData):
     """How well each factor foretold returns. `summary` is the place to start."""
 
     def __repr__(self) -> str:
-        text = io.StringIO()
-        self.show(Console(file=text, width=100, color_system=None, force_jupyter=False))
-        return text.getvalue().rstrip()
+        return printed(self.show)
 
     def show(self, console: Console | None = None) -> None:
         """Print the strongest factors, and what was found."""
         console = console or Console()
-        table = Table(box=box.HORIZONTALS, pad_edge=False, collapse_padding=True)
-        table.add_column(COLUMNS["factor"][0], overflow="fold")
-        for column in _PRINTED[1:]:
-            table.add_column(
-                COLUMNS[column][0].replace(" ", "\n", 1), justify="right", no_wrap=True
-            )
+        table = figures_table("Factor", (COLUMNS[column][0] for column in _PRINTED[1:]))
         for row in self.ranking.head(_MOST_PRINTED).to_dict("records"):
             table.add_row(*(plain_text(COLUMNS[column][1](row[column])) for column in _PRINTED))
         shown = f". The strongest {_MOST_PRINTED}:" if len(self.ranking) > _MOST_PRINTED else ""

@@ -95,7 +95,7 @@ class Result(ResultData):
         return figures.as_plotly(drawn)
 
     def __repr__(self) -> str:
-        return terminal.as_text(self)
+        return terminal.printed(lambda console: terminal.show(self, console))
 
     def _repr_html_(self) -> str:
         return render_summary(self)

@@ -1,7 +1,7 @@
 """The table and the verdict, for a terminal."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from rich import box
 from rich.console import Console
@@ -50,19 +50,24 @@ def show(result: ResultData, console: Console | None = None) -> None:
         console.print(plain_text(f"Reused {reused:,} of {folds} from the cache.", "dim"))
 
 
-def as_text(result: ResultData) -> str:
+def printed(show: Callable[[Console], None]) -> str:
+    """What `show` prints, as plain text."""
     buffer = io.StringIO()
-    show(result, Console(file=buffer, width=100, color_system=None, force_jupyter=False))
+    show(Console(file=buffer, width=100, color_system=None, force_jupyter=False))
     return buffer.getvalue().rstrip()
 
 
-def _table(view: ResultView) -> Table:
-    metrics = [*FIVE, "lead"]
+def figures_table(corner: str, labels: Iterable[str]) -> Table:
+    """An empty table with a column of names, and then one of figures for each label."""
     table = Table(box=box.HORIZONTALS, pad_edge=False, collapse_padding=True)
-    table.add_column("Model", overflow="fold")
-    for metric in metrics:
-        heading = "\n".join(METRICS[metric].label.split(" ", 1))
-        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(corner, overflow="fold")
+    for label in labels:
+        table.add_column(label.replace(" ", "\n", 1), justify="right", no_wrap=True)
+    return table
+
+
+def _table(view: ResultView) -> Table:
+    table = figures_table("Model", (METRICS[metric].label for metric in (*FIVE, "lead")))
     for name in view.rows:
         figures = [METRICS[metric].write(view.figure(name, metric)) for metric in FIVE]
         lead = "" if name in view.baselines else METRICS["lead"].write(view.lead(name))
