@@ -20,6 +20,7 @@ _LONG = 24
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#4b2e91")
 # The dark theme has its own shade for each of these.
 INK, MUTED = "#1c2430", "#aab1bc"
+GREY = "#8a929e"
 
 
 class Pen(NamedTuple):

@@ -42,16 +42,15 @@ def lines(
 ) -> Chart:
     """A line for each series by date. `hover` is a d3 format, and `axis` plotly's y axis."""
     curves = {pen: curve for pen, curve in curves.items() if np.isfinite(curve).any()}
-    traces, daily = [], True
+    traces = []
     for pen, curve in curves.items():
         curve = curve.iloc[np.isfinite(curve.to_numpy(float)).argmax() :]
         values = curve.to_numpy(float)
         kept = thin(values, min(_MOST_POINTS_A_LINE, most_points // len(curves)))
-        dates = np.datetime_as_string(curve.index.to_numpy()[kept], unit="auto")
-        daily &= max(map(len, dates)) == len("2020-01-31")
-        line = {"x": dates, "y": rounded(values[kept]), "mode": "lines"}
+        line = {"x": times(curve.index[kept]), "y": rounded(values[kept]), "mode": "lines"}
         width = 1.8 if pen.colour == INK else 1.3
         traces.append(trace(pen, f"%{{x}}<br>%{{y:{hover}}}", width) | line)
+    daily = all(curve.index.is_normalized for curve in curves.values())
     moment = "%Y-%m-%d" if daily else "%Y-%m-%d %H:%M"
     layout = {
         "xaxis": {"type": "date", "hoverformat": moment, "showgrid": False},
@@ -220,8 +219,15 @@ def _labels(names: Sequence[str]) -> tuple[list[str], int, int]:
     return ["\n".join(label) for label in wrapped], 16 + round(_PIXELS_A_LETTER * widest), depth
 
 
-def rounded(values: Floats) -> Floats:
-    """To five significant digits, which is all that a chart can show."""
+def times(dates: Any) -> np.ndarray:
+    """As text, and no finer than they need to be."""
+    stamps = pd.DatetimeIndex(dates).tz_localize(None)
+    unit: Any = "D" if stamps.is_normalized else "ms" if stamps.microsecond.any() else "s"
+    return np.datetime_as_string(stamps.to_numpy(), unit)
+
+
+def rounded(values: Floats, digits: int = 5) -> Floats:
+    """To the significant digits that a chart can show, which keeps the page small."""
     with np.errstate(all="ignore"):
-        scale = 10.0 ** np.clip(4 - np.floor(np.log10(np.abs(values))), 0, 12)
+        scale = 10.0 ** np.clip(digits - 1 - np.floor(np.log10(np.abs(values))), 0, 12)
     return np.round(values * scale) / scale

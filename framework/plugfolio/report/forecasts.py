@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from plugfolio.report import charts, figures, tables
-from plugfolio.report.blocks import INK, Block, Cell, Chart, Pen, Table, Tabs
+from plugfolio.report.blocks import GREY, INK, Block, Cell, Chart, Pen, Table, Tabs
 from plugfolio.report.view import ResultView
 from plugfolio.result.formats import counted, fine_percent, signed_percent
 
@@ -14,7 +14,7 @@ _SYMBOLS_DRAWN = 4
 # Over more bars than this, a forecast cannot be told from its outcome by eye.
 _BARS_DRAWN = 60
 _OUTCOME = Pen("outcome", INK, "solid")
-_NO_CHANGE = Pen("no change", "#8a929e", "dot")
+_NO_CHANGE = Pen("no change", GREY, "dot")
 
 
 def section(view: ResultView) -> list[Block]:

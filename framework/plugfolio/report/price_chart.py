@@ -7,9 +7,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from plugfolio.report.blocks import COLOURS, Chart, as_text
+from plugfolio.report.blocks import COLOURS, GREY, INK, Chart, as_text
+from plugfolio.report.figures import rounded, times
 
-_RISE, _FALL, _GREY = "#009e73", "#d55e00", "#8a929e"
+_RISE, _FALL = COLOURS[2], COLOURS[1]
 _LINE_COLOURS = tuple(colour for colour in COLOURS if colour not in (_RISE, _FALL))
 _PRICE_HEIGHT, _VOLUME_HEIGHT, _PANEL_HEIGHT, _GAP, _FRAME = 340, 60, 100, 26, 80
 _MERGED = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
@@ -48,7 +49,7 @@ def price_chart(
     colours = cycle(_LINE_COLOURS)
     for line in lines:
         heights.setdefault(line.panel, _PANEL_HEIGHT)
-        colour = _GREY if line.style == "bars" else next(colours)
+        colour = GREY if line.style == "bars" else next(colours)
         traces.append(_line(line, colour, list(heights).index(line.panel), most_bars))
     if orders is not None:
         fills = orders[orders["shares"] != 0]
@@ -69,10 +70,10 @@ def _merged(bars: pd.DataFrame, step: int) -> pd.DataFrame:
 
 
 def _candles(bars: pd.DataFrame) -> dict[str, Any]:
-    common = {"name": "Price", "x": _times(bars.index), "showlegend": False}
+    common = {"name": "Price", "x": times(bars.index), "showlegend": False}
     prices = bars.reindex(columns=["open", "high", "low", "close"])
     if prices.isna().all().any():
-        return common | {"type": "scatter", "y": _numbers(bars["close"]), "line": {"color": _GREY}}
+        return common | {"type": "scatter", "y": _numbers(bars["close"]), "line": {"color": GREY}}
     sides = {
         side: {"line": {"color": colour, "width": 1}}
         for side, colour in (("increasing", _RISE), ("decreasing", _FALL))
@@ -84,7 +85,7 @@ def _candles(bars: pd.DataFrame) -> dict[str, Any]:
 def _line(line: PlotLine, colour: str, panel: int, most: int) -> dict[str, Any]:
     values = line.values if line.style == "line" else line.values.dropna()
     values = values.iloc[:: max(-(-len(values) // most), 1)]
-    trace = {"name": line.name, "x": _times(values.index), "y": _numbers(values)}
+    trace = {"name": line.name, "x": times(values.index), "y": _numbers(values)}
     trace |= {"yaxis": f"y{_suffix(panel)}"}
     if line.style == "bars":
         marker = {"color": colour, "line": {"color": colour, "width": 0.4}}
@@ -115,14 +116,14 @@ def _markers(fills: pd.DataFrame, bars: pd.DataFrame) -> list[dict[str, Any]]:
                 "type": "scatter",
                 "mode": "markers",
                 "name": name,
-                "x": _times(fills["date"][side]),
+                "x": times(fills["date"][side]),
                 "y": _numbers(prices[side]),
                 "text": [f"{shares:,.8g} at {price:,.6g}" for shares, price in pairs],
                 "hoverinfo": "x+text+name",
-                "marker": marker | {"line": {"color": "#1c2430", "width": 0.7}},
+                "marker": marker | {"line": {"color": INK, "width": 0.7}},
             }
         )
-    return [trace for trace in traces if trace["x"]]
+    return [trace for trace in traces if len(trace["x"])]
 
 
 def _layout(heights: dict[str, int], dates: pd.DatetimeIndex) -> dict[str, Any]:
@@ -167,14 +168,5 @@ def _suffix(panel: int) -> str:
     return str(panel + 1) if panel else ""
 
 
-def _times(dates: Any) -> list[str]:
-    stamps = pd.DatetimeIndex(dates).tz_localize(None)
-    unit: Any = "D" if stamps.is_normalized else "ms" if stamps.microsecond.any() else "s"
-    return np.datetime_as_string(stamps.to_numpy(), unit).tolist()
-
-
-def _numbers(values: Any) -> list[float | None]:
-    """Six figures are more than a screen shows, and keep the page small."""
-    numbers = np.asarray(values, float)
-    pairs = zip(numbers.tolist(), np.isfinite(numbers).tolist(), strict=True)
-    return [float(f"{value:.6g}") if finite else None for value, finite in pairs]
+def _numbers(values: Any) -> list[float]:
+    return rounded(np.asarray(values, float), digits=6).tolist()

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import pandas as pd
 
-from plugfolio.report.blocks import COLOURS, INK, Pen
+from plugfolio.report.blocks import COLOURS, GREY, INK, Pen
 from plugfolio.result.data import ResultData
 from plugfolio.result.roster import BENCHMARK, BUY_AND_HOLD, EQUAL_WEIGHT, SCRIPTED, Roster
 
@@ -19,7 +19,7 @@ _DASHES = ("solid", "dot", "dash", "dashdot")
 # The colour of each kind of baseline, and which dash its first line has.
 _GREYS = {
     BUY_AND_HOLD: (INK, 0),
-    BENCHMARK: ("#8a929e", 0),
+    BENCHMARK: (GREY, 0),
     EQUAL_WEIGHT: ("#566070", 2),
     SCRIPTED: (COLOURS[4], 0),
 }
