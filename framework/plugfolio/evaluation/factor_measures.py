@@ -33,6 +33,13 @@ class Daily(NamedTuple):
     # The rank IC within each sector, pooled over the dates.
     by_sector: Floats
 
+    def mean_rank_ic(self, starts: Ints) -> Floats:
+        """From each of these rows up to the next. NaN where there is none."""
+        known = np.isfinite(self.rank_ic)
+        sums = np.add.reduceat(np.where(known, self.rank_ic, 0), starts)
+        with np.errstate(invalid="ignore"):
+            return sums / np.add.reduceat(known, starts, dtype=int)
+
 
 class FactorMeasures(NamedTuple):
     daily: dict[int, Daily]

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Floats
+from plugfolio.arrays import Floats, Ints
 from plugfolio.errors import InputError, suggest
 from plugfolio.evaluation.factor_measures import QUANTILES, Daily, FactorMeasures
 from plugfolio.evaluation.factor_screen import (
@@ -53,14 +53,14 @@ class FactorData:
         for name, horizon, daily in self._each():
             strength = Strength.of(daily.rank_ic, horizon)
             gross, net = self._spreads(daily)
-            years = self._by_year(daily) * strength.rank_ic
+            years = daily.mean_rank_ic(self.year_starts) * strength.rank_ic
             figures = {
-                "ic": _mean(daily.ic),
-                "spread": _mean(gross),
-                "turnover": _mean(daily.turnover[:, _ENDS].ravel()),
+                "ic": mean_known(daily.ic),
+                "spread": mean_known(gross),
+                "turnover": mean_known(daily.turnover[:, _ENDS].ravel()),
                 "coverage": self.measures[name].coverage,
-                "net_spread": _mean(net),
-                "steady_years": _mean(np.where(np.isnan(years), np.nan, years > 0)),
+                "net_spread": mean_known(net),
+                "steady_years": mean_known(np.where(np.isnan(years), np.nan, years > 0)),
             }
             rows.append({"factor": name, "horizon": horizon, **strength._asdict(), **figures})
         table = pd.DataFrame(rows).astype({"horizon": int})
@@ -94,12 +94,12 @@ class FactorData:
         return self._long(
             "quantile",
             pd.RangeIndex(1, QUANTILES + 1),
-            mean_return=lambda daily: _mean(daily.returns),
-            net_return=lambda daily: _mean(daily.returns - self._costs(daily)),
-            turnover=lambda daily: _mean(daily.turnover),
+            mean_return=lambda daily: mean_known(daily.returns),
+            net_return=lambda daily: mean_known(self.net_returns(daily)),
+            turnover=lambda daily: mean_known(daily.turnover),
         )
 
-    @property
+    @cached_property
     def decay(self) -> pd.DataFrame:
         """The rank IC, with a row for each factor and a column for each horizon."""
         table = self.figures.pivot(index="factor", columns="horizon", values="rank_ic")
@@ -108,7 +108,8 @@ class FactorData:
     @cached_property
     def by_year(self) -> pd.DataFrame:
         """factor, horizon, year, rank_ic."""
-        return self._long("year", self._years[1], rank_ic=self._by_year)
+        years = self.dates.year[self.year_starts]
+        return self._long("year", years, rank_ic=lambda daily: daily.mean_rank_ic(self.year_starts))
 
     @cached_property
     def by_sector(self) -> pd.DataFrame:
@@ -123,12 +124,7 @@ class FactorData:
         """
         horizon, daily = self.daily(factor, horizon)
         gross, net = self._spreads(daily)
-        returns = [
-            daily.returns,
-            gross * _direction(daily),
-            daily.returns - self._costs(daily),
-            net,
-        ]
+        returns = [daily.returns, gross * _direction(daily), self.net_returns(daily), net]
         with np.errstate(divide="ignore"):
             steps = np.log1p(np.nan_to_num(np.column_stack(returns)).clip(-1)) / horizon
         return pd.DataFrame(np.exp(steps.cumsum(axis=0)), self.dates, self._curve_names)
@@ -149,8 +145,12 @@ class FactorData:
         return pd.MultiIndex.from_product([["before costs", "after costs"], portfolios])
 
     @cached_property
-    def _years(self) -> tuple[np.ndarray, pd.Index]:
-        return pd.factorize(self.dates.year)
+    def year_starts(self) -> Ints:
+        return np.unique(self.dates.year, return_index=True)[1]
+
+    def net_returns(self, daily: Daily) -> Floats:
+        """Each date's return of each quantile, after the costs of its turnover."""
+        return daily.returns - self._costs(daily)
 
     def _each(self) -> Iterator[tuple[str, int, Daily]]:
         for name, measures in self.measures.items():
@@ -168,11 +168,6 @@ class FactorData:
         }
         return pd.DataFrame(values, index).reset_index()
 
-    def _by_year(self, daily: Daily) -> Floats:
-        known, year = np.isfinite(daily.rank_ic), self._years[0]
-        with np.errstate(invalid="ignore"):
-            return np.bincount(year, np.where(known, daily.rank_ic, 0)) / np.bincount(year, known)
-
     def _costs(self, daily: Daily) -> Floats:
         return np.nan_to_num(daily.turnover) * self.switch_cost[:, None]
 
@@ -186,7 +181,7 @@ def _direction(daily: Daily) -> int:
     return -1 if np.nansum(daily.rank_ic) < 0 else 1
 
 
-def _mean(values: Floats) -> Floats:
+def mean_known(values: Floats) -> Floats:
     """Down the dates. NaN, with no warning, where there is nothing."""
     known = np.isfinite(values)
     with np.errstate(invalid="ignore"):

@@ -1,13 +1,11 @@
 """The charts of one factor at one horizon."""
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
 
 from plugfolio.arrays import Floats
 from plugfolio.evaluation.factor_measures import QUANTILES
-from plugfolio.evaluation.factor_tables import FactorData
+from plugfolio.evaluation.factor_tables import FactorData, mean_known
 from plugfolio.report import figures
 from plugfolio.report.blocks import COLOURS, INK, MUTED, Chart, Pen
 
@@ -33,23 +31,19 @@ class FactorCharts:
 
     def series(self, factor: str, horizon: int) -> list[list[Floats]]:
         """For each of `charts`, the values of each of its traces."""
-        data, key = self._data, (factor, horizon)
+        data = self._data
         daily = data.measures[factor].daily[horizon]
         curves = data.curves(factor, horizon).to_numpy()[self._rows].T
         before, after = curves[: QUANTILES + 1], curves[QUANTILES + 1 :]
-        known = np.isfinite(daily.rank_ic)
-        sums = np.add.reduceat(np.where(known, daily.rank_ic, 0), self._periods)
-        with np.errstate(invalid="ignore"):
-            ics = sums / np.add.reduceat(known, self._periods, dtype=int)
         return [
-            list(self._tables["quantiles"][key].T),
+            [mean_known(daily.returns), mean_known(data.net_returns(daily))],
             [before[-1], after[-1]],
             list(before[:-1]),
             list(after[:-1]),
-            [ics],
-            [self._decay[factor]],
-            list(self._tables["by_year"][key].T),
-            list(self._tables["by_sector"][key].T) if len(data.sectors) else [],
+            [daily.mean_rank_ic(self._periods)],
+            [data.decay.loc[factor].to_numpy(float)],
+            [daily.mean_rank_ic(data.year_starts)],
+            [daily.by_sector] if len(data.sectors) else [],
         ]
 
     def charts(self, factor: str, horizon: int) -> list[Chart]:
@@ -58,24 +52,6 @@ class FactorCharts:
             for trace, values in zip(chart.figure["data"], traces, strict=True):
                 trace["x" if trace.get("orientation") == "h" else "y"] = values
         return charts
-
-    @cached_property
-    def _tables(self) -> dict[str, dict[tuple[str, int], Floats]]:
-        data = self._data
-        keys = [(factor, horizon) for factor in data.measures for horizon in data.horizons]
-        tables = {
-            "quantiles": data.quantiles[["mean_return", "net_return"]],
-            "by_year": data.by_year[["rank_ic"]],
-            "by_sector": data.by_sector[["rank_ic"]],
-        }
-        return {
-            name: dict(zip(keys, np.split(table.to_numpy(float), len(keys)), strict=True))
-            for name, table in tables.items()
-        }
-
-    @cached_property
-    def _decay(self) -> dict[str, Floats]:
-        return dict(zip(self._data.measures, self._data.decay.to_numpy(float), strict=True))
 
     def _blank(self) -> list[Chart]:
         data = self._data
