@@ -9,7 +9,7 @@ from pydantic import NonNegativeInt, PositiveInt
 import plugfolio
 
 
-class _Baseline:
+class _FromPrices:
     unit: ClassVar[str] = "return"
     uses_features: ClassVar[bool] = False
     lookback: ClassVar[int | None] = 0
@@ -19,7 +19,7 @@ class _Baseline:
 
 @plugfolio.checked
 @dataclass
-class Momentum(_Baseline):
+class Momentum(_FromPrices):
     """The return over the `days` bars that end `skip` bars ago. NaN until a symbol has them.
 
     A halted symbol's last close stands in for the missing ones.
@@ -49,7 +49,7 @@ class Momentum(_Baseline):
 
 
 @dataclass
-class NoChange(_Baseline):
+class NoChange(_FromPrices):
     """The random walk's forecast: a return of zero."""
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:
@@ -57,7 +57,7 @@ class NoChange(_Baseline):
 
 
 @dataclass
-class TrainingMean(_Baseline):
+class TrainingMean(_FromPrices):
     """Each symbol's mean label in the training window. NaN for a symbol that had none.
 
     A model that does no better has learnt only which symbols had been rising.

@@ -56,7 +56,7 @@ class Evaluation:
 
 def evaluate(
     market: Market,
-    entries: Mapping[str, ComparisonRow],
+    rows: Mapping[str, ComparisonRow],
     start: int,
     account: Account,
     statistics: Statistics,
@@ -67,13 +67,13 @@ def evaluate(
     jobs: int | None = None,
     trials: TrialCount | None = None,
 ) -> Evaluation:
-    """Compare `entries`, which include buy-and-hold and all begin at row `start` of `market`.
+    """Compare `rows`, which include buy-and-hold and all begin at row `start` of `market`.
 
     Each is measured against the row `baseline`: one of them, or the market's benchmark. Each other
-    entry counts as a trial, unless `trials` has counted them already.
+    row counts as a trial, unless `trials` has counted them already.
     """
-    year = entries[BUY_AND_HOLD].backtest.periods_per_year
-    equity = pd.DataFrame({name: entry.backtest.equity for name, entry in entries.items()})
+    year = rows[BUY_AND_HOLD].backtest.periods_per_year
+    equity = pd.DataFrame({name: row.backtest.equity for name, row in rows.items()})
     notes = []
     if market.benchmark is not None:
         if gap := benchmark_gap(market, start):
@@ -85,20 +85,20 @@ def evaluate(
     evaluator = Evaluator(market, start, account, *shared)
     returns = {name: returns_of(curve) for name, curve in equity.items()}
 
-    models = [name for name in entries if name not in (BUY_AND_HOLD, baseline)]
+    models = [name for name in rows if name not in (BUY_AND_HOLD, baseline)]
     found, draws = {}, {}
     for name, curve in equity.items():
         found[name], resampled = evaluator.curve(curve)
         if resampled is not None:
             draws[name] = resampled
-        if name in entries:
-            found[name] |= evaluator.entry(entries[name], name in models)
+        if name in rows:
+            found[name] |= evaluator.row(rows[name], name in models)
     metrics = pd.DataFrame(
-        [row.figures for row in found.values()], pd.Index(found, name="name"), COLUMNS, float
+        [own.figures for own in found.values()], pd.Index(found, name="name"), COLUMNS, float
     )
     metrics["lead"] = metrics["arr"] - metrics.loc[baseline, "arr"]
     if BENCHMARK in returns:
-        active = {n: against_benchmark(returns[n], returns[BENCHMARK], year) for n in entries}
+        active = {n: against_benchmark(returns[n], returns[BENCHMARK], year) for n in rows}
         metrics = metrics.join(pd.DataFrame(active).T)
 
     if draws:
@@ -115,12 +115,12 @@ def evaluate(
     metrics["psr"] = [probabilistic_sharpe(Moments.of(own - rate)) for own in returns.values()]
     leads = {name: Moments.of(returns[name] - returns[baseline]) for name in models}
     if trials is None:
-        tried = {entries[name].identity or name: Trial(name, leads[name]) for name in models}
+        tried = {rows[name].identity or name: Trial(name, leads[name]) for name in models}
         trials = count_trials(market, tried, statistics.trial_log)
     for name in models:
         metrics.loc[name, ["dsr", "trials"]] = trials.deflated_sharpe(leads[name]), trials.count
 
-    remarks = {name: row.notes for name, row in found.items()} | {"": [*notes, *trials.notes]}
+    remarks = {name: own.notes for name, own in found.items()} | {"": [*notes, *trials.notes]}
     tables = _stacked(found) | {"health": evaluator.health}
     return Evaluation(metrics, equity, tables, remarks)
 

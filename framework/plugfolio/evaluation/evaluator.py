@@ -42,32 +42,32 @@ class Evaluator:
     seed: int
     baseline: pd.Series
     periods_per_year: float
-    memory: Cache
+    cache: Cache
     threads: int
 
     def curve(self, equity: pd.Series) -> tuple[Measures, pd.DataFrame | None]:
         """What an equity curve shows, and its five metrics in each bootstrap draw."""
-        return self.memory.recall(
+        return self.cache.recall(
             partial(self._curve, equity), "curve", self._shared, equity.to_numpy()
         )
 
-    def entry(self, entry: ComparisonRow, is_model: bool) -> Measures:
+    def row(self, row: ComparisonRow, is_model: bool) -> Measures:
         """What the orders, holdings and scores behind a curve show."""
-        if entry.strategy is not None and not is_built_in((_code(entry.strategy), entry.params)):
+        if row.strategy is not None and not is_built_in((_code(row.strategy), row.params)):
             # It is traded again, and may depend on more than its settings.
-            return self._entry(entry, is_model)
-        inputs = [identity((_code(entry.strategy), entry.params)), entry.backtest.equity.to_numpy()]
-        inputs += [entry.forecasts, entry.horizons, entry.refit]
-        if signals := entry.signals:
+            return self._row(row, is_model)
+        inputs = [identity((_code(row.strategy), row.params)), row.backtest.equity.to_numpy()]
+        inputs += [row.forecasts, row.horizons, row.refit]
+        if signals := row.signals:
             traded = slice(self.start, None)
             inputs += [signals.unit, signals.horizon, signals.scores[traded], signals.eligible]
-        compute = partial(self._entry, entry, is_model)
-        return self.memory.recall(compute, "entry", self._shared, is_model, *inputs)
+        compute = partial(self._row, row, is_model)
+        return self.cache.recall(compute, "row", self._shared, is_model, *inputs)
 
     @cached_property
     def health(self) -> pd.DataFrame:
         market = self.market
-        return self.memory.recall(partial(health.check, market), "health", market.fingerprint)
+        return self.cache.recall(partial(health.check, market), "health", market.fingerprint)
 
     @cached_property
     def _shared(self) -> str:
@@ -93,7 +93,7 @@ class Evaluator:
 
     @cached_property
     def _replays(self) -> Replays:
-        shared = self.statistics, self.seed, self.memory, self.threads, self._year_and_rate
+        shared = self.statistics, self.seed, self.cache, self.threads, self._year_and_rate
         baseline = partial(baseline_equity, str(self.baseline.name))
         return Replays(self.market, self.start, self.account, *shared, baseline)
 
@@ -106,8 +106,8 @@ class Evaluator:
             return found, None
         return found, bootstrap.resample(returns, draws, self.seed, *self._year_and_rate)
 
-    def _entry(self, entry: ComparisonRow, is_model: bool) -> Measures:
-        backtest = entry.backtest
+    def _row(self, row: ComparisonRow, is_model: bool) -> Measures:
+        backtest = row.backtest
         found = Measures(
             {
                 "turnover": turnover.turnover(backtest),
@@ -120,34 +120,34 @@ class Evaluator:
             return found
         prices = largest_positions(self.market, backtest)
         found |= Measures(tables={"trades": round_trips(backtest), "prices": prices})
-        if entry.signals and entry.forecasts:
-            found |= self._forecasts(entry, entry.signals)
-        found |= idle_cash(entry, self.market, self.start, self.account)
+        if row.signals and row.forecasts:
+            found |= self._forecasts(row, row.signals)
+        found |= idle_cash(row, self.market, self.start, self.account)
         lead = Moments.of(returns_of(backtest.equity) - returns_of(self.baseline))
-        horizon = entry.signals.horizon if entry.signals else 1
+        horizon = row.signals.horizon if row.signals else 1
         found |= Measures(self._plausibility.figures(lead, found.tables.get("ic"), horizon))
         cost = turnover.break_even_bps(backtest, self.baseline)
         found |= Measures({"break_even_bps": cost})
-        if entry.strategy is None or not entry.signals:
+        if row.strategy is None or not row.signals:
             return found
         try:
             with globals_restored(), blamed("strategy", " on other scores or terms"):
                 seed_globals(self.seed % 2**32)
-                return found | self._replays.measures(entry)
+                return found | self._replays.measures(row)
         except PlugfolioError as error:
             # Its own backtest is sound, so it keeps its place in the comparison.
             cause = str(error).splitlines()[0]
             return found | Measures(notes=[f"It has no ladder and no random portfolios. {cause}"])
 
-    def _forecasts(self, entry: ComparisonRow, signals: Signals) -> Measures:
+    def _forecasts(self, row: ComparisonRow, signals: Signals) -> Measures:
         found = score_forecasts(self.market, signals, self.start, self.account.fill)
         if signals.unit == "return":
-            table = outcomes(self.market, signals, entry.backtest, self.account.fill)
+            table = outcomes(self.market, signals, row.backtest, self.account.fill)
             found |= Measures(tables={"outcomes": table})
-        if entry.refit:
-            found |= fixed_ranking(signals, self.start, entry.refit)
-        if len(entry.horizons) > 1:
-            found |= by_horizon(self.market, signals, self.start, entry.horizons, self.account.fill)
+        if row.refit:
+            found |= fixed_ranking(signals, self.start, row.refit)
+        if len(row.horizons) > 1:
+            found |= by_horizon(self.market, signals, self.start, row.horizons, self.account.fill)
         return found
 
 

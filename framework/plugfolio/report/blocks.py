@@ -11,7 +11,7 @@ from plugfolio.result import strict_json
 from plugfolio.result.formats import Format, anything
 from plugfolio.result.spreadsheet import with_index
 
-Figure = dict[str, Any]
+FigureDict = dict[str, Any]
 _MOST_COLUMNS = 40
 # A table of no more columns takes half a row; a cell of more characters may break anywhere.
 _NARROW = 4
@@ -81,7 +81,7 @@ class Table(Block):
 
 @dataclass
 class Chart(Block):
-    figure: Figure
+    figure: FigureDict
     # Drawn by the page rather than by plotly, so that a click hides a model in every chart.
     legend: Sequence[Pen] = ()
     # Linked charts zoom to the same dates.

@@ -14,7 +14,7 @@ from plugfolio.report.tables import span
 from plugfolio.result.record import DataRecord, RunRecord
 from plugfolio.result.roster import Roster
 
-Source = Result | str | Path
+RunOrFolder = Result | str | Path
 
 # What must agree before two runs can share one buy-and-hold.
 _CONDITIONS: dict[str, Callable[[Result], object]] = {
@@ -26,7 +26,7 @@ _CONDITIONS: dict[str, Callable[[Result], object]] = {
 _NOT_COMBINED = ("sweep", "selection")
 
 
-def compare(runs: Iterable[Source] | Mapping[str, Source]) -> Result:
+def compare(runs: Iterable[RunOrFolder] | Mapping[str, RunOrFolder]) -> Result:
     """Results, or the folders that they were saved in, as one. A mapping's keys label the runs.
 
     Runs on the same data, dates, cash and costs share one buy-and-hold. Otherwise each keeps its
@@ -78,16 +78,16 @@ def compare(runs: Iterable[Source] | Mapping[str, Source]) -> Result:
     )
 
 
-def _labelled(runs: Iterable[Source]) -> dict[str, Source]:
+def _labelled(runs: Iterable[RunOrFolder]) -> dict[str, RunOrFolder]:
     """By their folders' names if those tell them apart, and else by number."""
-    sources = [runs] if isinstance(runs, Source) else list(runs)
+    sources = [runs] if isinstance(runs, RunOrFolder) else list(runs)
     labels = [Path(s).resolve().name if isinstance(s, str | Path) else "" for s in sources]
     if "" in labels or len(set(labels)) < len(labels):
         labels = [f"run {number}" for number in range(1, len(sources) + 1)]
     return dict(zip(labels, sources, strict=True))
 
 
-def _load(runs: Mapping[str, Source]) -> dict[str, Result]:
+def _load(runs: Mapping[str, RunOrFolder]) -> dict[str, Result]:
     if len(runs) < 2:
         raise InputError("A comparison needs at least two runs. Give their result folders.")
     results = {

@@ -11,11 +11,11 @@ import pandas as pd
 from rich.cells import cell_len
 
 from plugfolio.arrays import Floats, Ints
-from plugfolio.report.blocks import COLOURS, INK, Chart, Figure, Pen, as_text
+from plugfolio.report.blocks import COLOURS, INK, Chart, FigureDict, Pen, as_text
 from plugfolio.result import strict_json
 
 if TYPE_CHECKING:
-    from plotly.graph_objects import Figure as PlotlyFigure
+    from plotly.graph_objects import Figure
 
 HEIGHT = 290
 PERCENT = {"tickformat": ",~%"}
@@ -155,7 +155,7 @@ def categories(title: str = "") -> dict[str, Any]:
 
 def figure(
     traces: list[dict], layout: Mapping[str, Any], height: int = HEIGHT, left: int = 56
-) -> Figure:
+) -> FigureDict:
     """Traces and a layout in the page's proportions, with every label made plain text."""
     # With margins of its own choosing, plotly draws each chart several times over.
     across, up = ({"automargin": False, **layout.get(axis, {})} for axis in ("xaxis", "yaxis"))
@@ -181,11 +181,11 @@ def trace(pen: Pen, hover: str, width: float) -> dict[str, Any]:
     }
 
 
-def as_plotly(chart: Chart) -> PlotlyFigure:
+def as_plotly(chart: Chart) -> Figure:
     """The chart as a plotly figure with a title and a legend of its own, for a notebook."""
-    from plotly.graph_objects import Figure as PlotlyFigure
+    from plotly.graph_objects import Figure
 
-    return PlotlyFigure(strict_json.plain(chart.figure)).update_layout(
+    return Figure(strict_json.plain(chart.figure)).update_layout(
         title=as_text({"text": chart.title, "subtitle": {"text": chart.note}}),
         template="plotly_white",
         showlegend=bool(chart.legend),

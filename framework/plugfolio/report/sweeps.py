@@ -95,7 +95,7 @@ def by_parameter(view: ResultView) -> Chart:
     return Chart("", figures.figure([], {}))
 
 
-class _Grid:
+class _ModelGrid:
     """The variants of one model. `steps` has each one's position along each parameter."""
 
     def __init__(self, rows: pd.DataFrame, sweep: SweepRecord) -> None:
@@ -127,16 +127,16 @@ class _Grid:
         return ", ".join(f"{name} = {self.labels[name][best[name]]}" for name in others)
 
 
-def _grids(view: ResultView) -> list[_Grid]:
+def _grids(view: ResultView) -> list[_ModelGrid]:
     """The best model's first."""
     if (sweep := view.result.record.sweep) is None:
         return []
     by_model = view.result.tables["sweep"].groupby("model", observed=True)
-    grids = [_Grid(rows, sweep) for _, rows in by_model if rows["sharpe"].notna().any()]
+    grids = [_ModelGrid(rows, sweep) for _, rows in by_model if rows["sharpe"].notna().any()]
     return sorted(grids, key=lambda grid: -grid.sharpe[grid.best])
 
 
-def _curve(grid: _Grid, parameter: str) -> Chart:
+def _curve(grid: _ModelGrid, parameter: str) -> Chart:
     labels = np.array(grid.labels[parameter], object)
 
     def along(sharpe: pd.Series) -> pd.Series:
@@ -167,7 +167,7 @@ def _curve(grid: _Grid, parameter: str) -> Chart:
     return chart
 
 
-def _heat_map(grid: _Grid, pair: tuple[str, str]) -> Chart:
+def _heat_map(grid: _ModelGrid, pair: tuple[str, str]) -> Chart:
     down, across = (pd.Index(grid.labels[name], name=name) for name in pair)
     cells = grid.through_best(*pair).groupby(list(pair))["sharpe"].max().unstack()
     cells = cells.reindex(index=range(len(down)), columns=range(len(across)))
@@ -182,7 +182,7 @@ def _heat_map(grid: _Grid, pair: tuple[str, str]) -> Chart:
     )
 
 
-def _neighbourhood(grid: _Grid) -> str:
+def _neighbourhood(grid: _ModelGrid) -> str:
     neighbours = grid.sharpe[grid.apart.abs().sum(axis=1) == 1].dropna()
     best, usual, near = grid.sharpe[grid.best], grid.sharpe.median(), neighbours.median()
     if neighbours.empty or best <= usual:

@@ -9,11 +9,11 @@ from pydantic import BaseModel, ConfigDict
 Status = Literal["ok", "leak", "failed"]
 
 
-class _Record(BaseModel):
+class _KnownKeys(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class AuditRecord(_Record):
+class AuditRecord(_KnownKeys):
     # 0 if nothing could be probed, as for imported signals.
     probes: int = 0
     text: str = ""
@@ -25,7 +25,7 @@ class AuditRecord(_Record):
     on_levels: bool = False
 
 
-class ModelRecord(_Record):
+class ModelRecord(_KnownKeys):
     """What one model was made of, and how it fared."""
 
     status: Status = "ok"
@@ -49,7 +49,7 @@ class ModelRecord(_Record):
     baseline: str | None = None
 
 
-class DataRecord(_Record):
+class DataRecord(_KnownKeys):
     fingerprint: str | None = None
     symbols: int = 0
     bars: int = 0
@@ -58,7 +58,7 @@ class DataRecord(_Record):
     simulated: bool = False
 
 
-class SweepRecord(_Record):
+class SweepRecord(_KnownKeys):
     variants: int
     # How many of the variants share their costs, dates and data, and so were chosen among.
     rivals: int
@@ -79,7 +79,7 @@ class SweepRecord(_Record):
     buy_and_hold: dict[str, float | None] = {}
 
 
-class RunRecord(_Record):
+class RunRecord(_KnownKeys):
     """One study, sweep or script; or a comparison of several, which are then in `runs`."""
 
     # The version of the files that it was read from. None until it has been saved and loaded.

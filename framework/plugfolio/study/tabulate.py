@@ -50,14 +50,14 @@ def tabulate(
 ) -> Result:
     """Set `rows`, which all begin at row `start`, beside the baselines, and evaluate them."""
     baselines = traded_baselines(baseline, market, start, account)
-    entries = {**rows, **{name: ComparisonRow(backtest) for name, backtest in baselines.items()}}
-    terms = market, entries, start, account, statistics
+    everyone = {**rows, **{name: ComparisonRow(backtest) for name, backtest in baselines.items()}}
+    terms = market, everyone, start, account, statistics
     evaluation = evaluate(
         *terms, baseline=baseline, seed=seed, cache=cache, jobs=jobs, trials=trials
     )
 
     def stacked(table: str) -> pd.DataFrame:
-        return named_rows({name: getattr(row.backtest, table) for name, row in entries.items()})
+        return named_rows({name: getattr(row.backtest, table) for name, row in everyone.items()})
 
     record = _record(market, account, rows, baselines[BUY_AND_HOLD], evaluation.notes)
     record.baseline = baseline

@@ -58,14 +58,14 @@ def fit_arima(
     p, d, q = order or (None, None, None)
     values = checked_series(series)
     table = checked_regressors(regressors, len(values))
-    problem = _Problem(values, table, p or 0, d or 0, q or 0)
-    while d is None and problem.d < 2 and kpss(problem.standard) > _KPSS_AT_5_PERCENT:
-        problem = _Problem(values, table, p or 0, problem.d + 1, q or 0)
+    changes = _Differenced(values, table, p or 0, d or 0, q or 0)
+    while d is None and changes.d < 2 and kpss(changes.standard) > _KPSS_AT_5_PERCENT:
+        changes = _Differenced(values, table, p or 0, changes.d + 1, q or 0)
     if p is None or q is None:
         choices = product(*(range(max_order + 1) if n is None else [n] for n in (p, q)))
-        rough = (problem.fit(*pair, thorough=False) for pair in choices if problem.allows(*pair))
+        rough = (changes.fit(*pair, thorough=False) for pair in choices if changes.allows(*pair))
         p, _, q = min(rough, key=attrgetter(criterion)).order
-    return problem.fit(p, q, thorough=True)
+    return changes.fit(p, q, thorough=True)
 
 
 def kpss(series: Floats) -> float:
@@ -81,7 +81,7 @@ def kpss(series: Floats) -> float:
     return float((centred.cumsum() ** 2).mean() / long_run) if long_run > 0 else 0.0
 
 
-class _Problem:
+class _Differenced:
     """A series differenced d times and made easy to climb on, for an order of at least (p, q).
 
     `standard` is what least squares leaves of it, at unit scale; `basis` holds the mean and the

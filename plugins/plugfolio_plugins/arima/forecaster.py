@@ -23,10 +23,10 @@ from plugfolio_plugins.timing import bars_to_fill
 _FEWEST_CLOSES = 30
 
 
-class _Fits(dict[str, ArimaFit]):
+class _SharedFits(dict[str, ArimaFit]):
     """By symbol. A fit follows from the training closes alone, so copies of a model share it."""
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> _Fits:
+    def __deepcopy__(self, memo: dict[int, Any]) -> _SharedFits:
         return self
 
 
@@ -64,7 +64,7 @@ class Arima:
         window = self._levels(panel.market.array("close")[target.start :])
         self.horizon_, self.delay_ = target.horizon, bars_to_fill(target)
         self.training_ = dict(zip(panel.market.symbols, window.T, strict=True))
-        self.fits_ = _Fits()
+        self.fits_ = _SharedFits()
         return self
 
     def forecast(self, panel: plugfolio.Panel, start: int) -> plugfolio.Floats:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import torch
@@ -19,7 +20,8 @@ from .settings import RecurrentSettings
 
 _ROWS_AT_ONCE = 2048
 _GRADIENT_NORM = 1.0
-_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "fused": True}
+# The defaults of `torch.optim.Adam`, which its functional form needs to be told.
+_ADAM = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False}
 
 
 class ReluLstm(nn.LSTM):
@@ -138,7 +140,8 @@ def predict(network: RecurrentNetwork, sequences: Sequences, device: str) -> plu
 def _descent(weights: list[torch.Tensor], rate: float) -> Callable[[torch.Tensor], None]:
     """Takes one step of torch's Adam on a loss. Its `Adam` class spends a second on imports."""
     gradients, means, squares = ([torch.zeros_like(one) for one in weights] for _ in range(3))
-    state = means, squares, [], [weight.new_zeros(()) for weight in weights]
+    steps = [weight.new_zeros(()) for weight in weights]
+    step = partial(adam, fused=True, maximize=False, **_ADAM)
 
     def descend(loss: torch.Tensor) -> None:
         for weight, gradient in zip(weights, gradients, strict=True):
@@ -146,7 +149,7 @@ def _descent(weights: list[torch.Tensor], rate: float) -> Callable[[torch.Tensor
         loss.backward()
         nn.utils.clip_grad_norm_(weights, _GRADIENT_NORM, foreach=True)
         with torch.no_grad():
-            adam(weights, gradients, *state, lr=rate, amsgrad=False, maximize=False, **_ADAM)
+            step(weights, gradients, means, squares, [], steps, lr=rate)
 
     return descend
 

@@ -46,10 +46,8 @@ _REMEDIES = {
     **dict.fromkeys(_COARSER, 'Add sectors = "sectors.csv" to the study.'),
 }
 
-Reader = Callable[[Callable[[str], Floats]], Floats]
 
-
-def reader(market: Market, name: str, as_group: bool) -> Reader:
+def reader(market: Market, name: str, as_group: bool) -> Callable[..., Floats]:
     """How to get `name`, given a way to read the market's columns. Case is ignored."""
     folded = name.casefold()
     by_folded = {column.casefold(): column for column in reversed(market.columns)}
