@@ -103,8 +103,8 @@ class TradingContext:
         return AccountState(
             terms,
             self._holdings.copy(),
-            watched=np.empty(symbols, np.int64),
-            ranks=np.empty(symbols),
+            watched=np.empty(2 * symbols, np.int64),
+            ranks=np.empty(2 * symbols),
             equity=np.empty(len(self.market)),
             cash=np.empty(len(self.market)),
             log=np.empty(room, FILL),

@@ -2,6 +2,7 @@
 
 from math import inf, isnan, nan, sqrt
 
+from plugfolio.arrays import Floats, Ints
 from plugfolio.engine.core.accounting import cell, orderable, watch, whole_lots
 from plugfolio.engine.core.compiled import inner
 from plugfolio.engine.core.schedule import Schedule
@@ -9,6 +10,23 @@ from plugfolio.engine.core.state import AccountState, BarArrays
 
 # A holding that went to a weight and back to shares differs by less than this fraction.
 _WEIGHT_ERROR = 1e-9
+# Up to this many symbols, comparing every pair is quicker than a sort's unpredictable branches.
+_FEW_SYMBOLS = 128
+
+
+@inner
+def _place_by_counting(watched: Ints, ranks: Floats, count: int) -> None:
+    """Put each symbol behind all that outrank it. Ties stay in the order that they had."""
+    symbols, theirs = watched[count : 2 * count], ranks[count : 2 * count]
+    for place in range(count):
+        symbols[place], theirs[place], watched[place] = watched[place], ranks[place], -1
+    for one in range(count):
+        place = 0
+        for other in range(count):
+            place += theirs[other] > theirs[one]
+        while watched[place] >= 0:
+            place += 1
+        watched[place], ranks[place] = symbols[one], theirs[one]
 
 
 @inner
@@ -16,6 +34,9 @@ def _sort_by_rank(state: AccountState) -> None:
     """Shell sort, best first and ties by symbol; numba's own sorts allocate."""
     watched, ranks, count = state.watched, state.ranks, state.account[0].watching
     gap = count
+    if count <= _FEW_SYMBOLS:
+        _place_by_counting(watched, ranks, count)
+        gap = 2  # One pass is left, for the ties.
     while gap > 1:
         gap = max(gap * 2 // 7, 1)
         for place in range(gap, count):

@@ -81,7 +81,7 @@ class AccountState(NamedTuple):
     holdings: NDArray[Any]
     # The symbols with a holding or an order, best first; the first `account.watching` count.
     watched: Ints
-    # What a rebalance sorts them by.
+    # What a rebalance sorts them by. Both have room for a copy, which the sort needs.
     ranks: Floats
     # At each close.
     equity: Floats
