@@ -165,6 +165,7 @@ def _parts(strategy: Any, params: Mapping[str, Any]) -> tuple[Allocator, Rebalan
     return allocator, RebalanceSettings.model_construct(**{key: params[key] for key in _SHARED})
 
 
+@cache
 def keywords_of(allocator: Any) -> dict[str, Any]:
     """The constructor's keywords, with their defaults."""
     arguments = inspect.signature(allocator).parameters

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba import njit
+from numba import njit, typeof
 
 _SOURCES = ("compiled.py", "state.py", "accounting.py", "rebalancing.py", "bar_loop.py")
 _VERSION = hashlib.sha256(
@@ -25,3 +25,10 @@ def kernel(function: Callable[..., Any]) -> Any:
     """
     function.__qualname__ += f"_{_VERSION}"
     return njit(cache=True, nogil=True, **_OPTIONS)(function)
+
+
+def for_arguments_like(function: Any, *examples: Any) -> Callable[..., Any]:
+    """A kernel's code for these types. Finding them at each call takes longer than a fill does."""
+    if not hasattr(function, "compile"):  # NUMBA_DISABLE_JIT is set.
+        return function
+    return function.compile(tuple(map(typeof, examples)))

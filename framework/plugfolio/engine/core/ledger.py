@@ -1,6 +1,7 @@
 """`Ledger`: steps an account through the bars and keeps the record of what it did."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from plugfolio.arrays import Floats, Ints
 from plugfolio.engine.core import accounting
 from plugfolio.engine.core.accounting import EXITS, SETTLED, Reason
 from plugfolio.engine.core.bar_loop import close_bar, open_bar, trade_bars
+from plugfolio.engine.core.compiled import for_arguments_like
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, joined
@@ -125,7 +127,7 @@ class Ledger:
 
     def fill(self, row: int, symbol: int, shares: float, price: float, room: float) -> Fill:
         logged, self._own_orders = self._make_room(), True
-        accounting.fill(self.bars, self.state, row, symbol, shares, price, room)
+        self._fill(self.bars, self.state, row, symbol, shares, price, room)
         return tuple.__new__(Fill, self.state.log.item(logged))
 
     def deposit(self, amount: float) -> None:
@@ -163,6 +165,10 @@ class Ledger:
             strategy=strategy,
             schedule=self.schedule,
         )
+
+    @cached_property
+    def _fill(self) -> Callable[..., None]:
+        return for_arguments_like(accounting.fill, self.bars, self.state, 0, 0, 0.0, 0.0, 0.0)
 
     def _make_room(self) -> int:
         """Returns the number of fills that are logged and not yet taken."""
