@@ -101,10 +101,6 @@ def test_replay_equals_the_broker(seed, choice, overlays, account):
 
 
 def test_replay_hands_a_strategy_that_needs_backtrader_to_it():
-    class ReadsTheBroker(plugfolio.SignalStrategy):
-        def weights(self, scores):
-            return {scores.idxmax(): 0.9 if self.broker.getvalue() > 1e6 else 0.3}
-
     class Idle(TopK):
         def next(self):
             if len(self) % 2:
@@ -112,8 +108,8 @@ def test_replay_hands_a_strategy_that_needs_backtrader_to_it():
 
     market, account = rough_market(0, days=40), plugfolio.Account()
     replay, signals = Replay(market, 5, account), noise(market)
-    assert not replay.supports(Breakout, {})
-    for strategy in (ReadsTheBroker, Idle, Breakout):
+    for strategy in (Idle, Breakout):
+        assert not replay.supports(strategy, {})
         expected = trade(market, strategy, {}, signals, 5, account).equity
         assert expected.nunique() > 10
         np.testing.assert_array_equal(replay.equity(strategy, {}, signals), expected)

@@ -10,9 +10,9 @@ import pandas as pd
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.loop import run_backtrader
-from plugfolio.engine.adapter.params import check_params as check_params
 from plugfolio.engine.adapter.params import study_params as study_params
-from plugfolio.engine.adapter.strategy import SignalStrategy
+from plugfolio.engine.adapter.replayed import Replayed
+from plugfolio.engine.adapter.strategy import SignalStrategy, wrapped_allocator
 from plugfolio.engine.adapter.strategy import as_strategy as as_strategy
 from plugfolio.engine.core import accounting
 from plugfolio.engine.core.account import Account
@@ -112,19 +112,19 @@ def next_orders(
     It keeps to the schedule that it was tested on from row `start`, unless told to trade `now`.
     """
     strategy, last = as_strategy(strategy), len(market) - 1
-    due, following = True, None
+    first, due, following = last if start is None else start, True, None
     if issubclass(strategy, SignalStrategy):
-        replay = Replay(market, last if start is None else start, account)
-        due, following = _keeps_to(replay, strategy, params, signals)
-    packed = market.packed and Replay.supports(strategy)
-    ledger = Ledger(TradingContext(market, last, account, packed))
-    held, ledger.since = ledger.hold(holdings, cash), last if start is None else start
+        due, following = _keeps_to(Replay(market, first, account), strategy, params, signals)
+    wraps = wrapped_allocator(strategy) is not None
+    ledger = Ledger(TradingContext(market, last, account, market.packed and wraps))
+    ledger.since = first
+    ledger.hold(holdings, cash)
     if not (due or now):
         traded = simulate(ledger, []).outcome()
-    elif Replay.supports(strategy):
-        traded = Replay.on(ledger, strategy, params, signals)
+    elif wraps:
+        traded = Replayed(ledger, strategy, params, signals).outcome()
     else:
-        traded = run_backtrader(ledger, strategy, params, signals, held=held)
+        traded = run_backtrader(ledger, strategy, params, signals)
     return NextOrders(traded.next_orders, due, following)
 
 
@@ -146,7 +146,11 @@ def _keeps_to(
 ) -> tuple[bool, pd.Timestamp | None]:
     """Whether the tested schedule decides on the last bar, and when it next will."""
     dates, last = replay.context.market.dates, len(replay.context.market) - 1
-    rebalancer = replay.rebalancer(strategy, params, signals)
+    if replay.supports(strategy):
+        rebalancer = Replayed(Ledger(replay.context), strategy, params, signals).rebalancer
+    else:
+        # Its first decision may wait for its indicators.
+        rebalancer = replay.backtest(strategy, params, signals).strategy._rebalancer
     every, due = rebalancer.every, last in rebalancer.rows
     if not isinstance(every, int) and last - 1 in rebalancer.rows[1:]:
         # Yesterday turned out to end its period only now, because a holiday followed it.

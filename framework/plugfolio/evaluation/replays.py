@@ -72,11 +72,8 @@ class Replays:
 
     def _is_quick(self, entry: ComparisonRow) -> bool:
         allocator = wrapped_allocator(as_strategy(entry.strategy))
-        return (allocator is not None and not allocator.slow) or self._is_small
-
-    @property
-    def _is_small(self) -> bool:
-        return prod(self.market.shape) <= _SMALL_MARKET
+        quick = not allocator.slow if allocator else Replay.by_table(entry.strategy)
+        return quick or prod(self.market.shape) <= _SMALL_MARKET
 
     def _arr_and_lead(self, equity: Floats, start: int) -> dict[str, float]:
         year = self.year_and_rate[0]

@@ -1,6 +1,6 @@
 """`MarketCerebro`: backtrader's engine, with a run loop for feeds that share one calendar."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any
 
@@ -16,20 +16,19 @@ from plugfolio.engine.adapter.lines import put_on_clock
 from plugfolio.engine.adapter.notifications import Notifications
 from plugfolio.engine.adapter.strategy import SignalStrategy, attach
 from plugfolio.engine.adapter.targets import replace_pending_targets
-from plugfolio.engine.core.ledger import Fill, Ledger
-from plugfolio.engine.core.rebalancer import Rebalancer
+from plugfolio.engine.core.ledger import Ledger
 from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
 
 class MarketCerebro(StockCerebro):
-    """Runs one strategy. `held` are the positions that the ledger starts with."""
+    """Runs one strategy: `begin`, and then `finish`."""
 
     params = (("stdstats", False),)
 
-    def __init__(self, ledger: Ledger, signals: Signals | None, held: list[Fill]) -> None:
+    def __init__(self, ledger: Ledger, signals: Signals | None) -> None:
         super().__init__()
-        self._ledger, self._scores, self._held = ledger, signals, held
+        self._ledger, self._scores = ledger, signals
         context = ledger.context
         self._calendar = calendar = Calendar(context)
         traded = context.market.traded
@@ -43,35 +42,41 @@ class MarketCerebro(StockCerebro):
         self.broker = Broker(ledger, calendar, feeds)
         # As in backtrader, a strategy reaches a bar after its timers and before its observers.
         self._strategy_clock, self._observer_clock = copy(calendar), copy(calendar)
-        self.rebalancer: Rebalancer | None = None
 
-    def trade(
-        self, strategy: type[bt.Strategy], params: Mapping[str, Any], analyzers: Iterable[Any]
+    def begin(
+        self,
+        strategy: type[bt.Strategy],
+        params: Mapping[str, Any],
+        analyzers: Iterable[Any] = (),
+        sizer: Any = None,
     ) -> bt.Strategy:
-        """Run to the last bar. An analyzer is a class, or a class and its keywords."""
+        """Make the strategy. An analyzer or a sizer is a class, or a class and its keywords."""
         if strategy.next_open is not bt.Strategy.next_open:
             raise InputError(
                 f"{strategy.__name__} defines next_open, which needs cheat-on-open and can read "
                 "that day's close. Order in next() instead: it fills at the next open."
             )
-        self.addstrategy(strategy, **params)
         for analyzer in analyzers:
-            kind, keywords = with_keywords(analyzer)
-            self.addanalyzer(kind, **keywords)
+            _add(self.addanalyzer, analyzer)
+        if sizer is not None:
+            _add(self.addsizer, sizer)
         # AnnualReturn, and some strategies, read `stats.broker`.
         self.addobserver(bt.observers.Broker)
-        finished = self.runstrategies(self._prepared(), predata=True)
-        if not finished:
-            raise InputError(f"{strategy.__name__} skipped itself with these parameters.")
-        return finished[0]
-
-    def _prepared(self) -> list[Any]:
         self._event_stop, self._exactbars = False, 0
         self._dopreload = self._dorunonce = True
         self.runwriters, self.writers_csv = (), False
         for feed in self.datas:
             feed._start()
-        return self.strats[0]
+        if not self.runstrategies([(strategy, (), params)], predata=True):
+            raise InputError(f"{strategy.__name__} skipped itself with these parameters.")
+        del self.strategy._stop
+        return self.strategy
+
+    def finish(self) -> None:
+        """Run to the last bar."""
+        for step in self.steps:
+            step()
+        self.strategy._stop()
 
     def _add_timer(self, *args: Any, **keywords: Any) -> bt.Timer:
         if keywords.get("cheat"):
@@ -85,9 +90,18 @@ class MarketCerebro(StockCerebro):
         """There are no writers, so skip gathering their summary."""
 
     def _runonce(self, runstrats: list[bt.Strategy]) -> None:
-        strategy, calendar, broker = runstrats[0], self._calendar, self.broker
-        indicators = self._attach(strategy)
-        notifications = Notifications(strategy, calendar)
+        """Only get ready. backtrader stops the strategy next, which has to wait for `finish`."""
+        self.strategy = strategy = runstrats[0]
+        strategy._stop = lambda: None
+        self.steps = self._steps(
+            strategy, self._attach(strategy), Notifications(strategy, self._calendar)
+        )
+
+    def _steps(
+        self, strategy: bt.Strategy, indicators: Indicators, notifications: Notifications
+    ) -> Iterator[Callable[[], None]]:
+        """The loop. On each bar it pauses with the strategy's `next`, for the caller to call."""
+        calendar, broker = self._calendar, self.broker
         start = self._ledger.context.start
         ready = max(indicators.ready, start)
         self._observer_clock.row = start - 1
@@ -99,7 +113,7 @@ class MarketCerebro(StockCerebro):
                 indicators.step(row)
                 continue
             if row == start:
-                broker.mirror(self._held)
+                broker.mirror(self._ledger.held)
             if self._event_stop:
                 # The strategy has stopped, but what it holds is still valued.
                 self._ledger.open(row)
@@ -110,16 +124,13 @@ class MarketCerebro(StockCerebro):
                 notifications.add(broker.changes)
                 broker.changes = []
             if self._timers:
-                self._check_timers(runstrats, self._timer_time(row))
+                self._check_timers([strategy], self._timer_time(row))
             indicators.step(row)
             notifications.announce()
             status = strategy._minperstatus = ready - row
-            if status < 0:
-                strategy.next()
-            elif status == 0:
-                strategy.nextstart()
-            else:
-                strategy.prenext()
+            yield (
+                strategy.next if status < 0 else strategy.prenext if status else strategy.nextstart
+            )
             strategy._next_analyzers(status, once=True)
             self._observer_clock.row = row
             if only_broker:
@@ -130,7 +141,6 @@ class MarketCerebro(StockCerebro):
 
     def _attach(self, strategy: bt.Strategy) -> Indicators:
         clock, ledger = self._strategy_clock, self._ledger
-        self.strategy = strategy
         clock.show_on(strategy.lines.datetime)
         for line in strategy.lines:
             put_on_clock(line, clock)
@@ -143,7 +153,7 @@ class MarketCerebro(StockCerebro):
         with clock.unveiled(), self._calendar.unveiled():
             indicators = Indicators(strategy, clock, min(feed.first for feed in self.datas))
         if isinstance(strategy, SignalStrategy):
-            self.rebalancer = attach(strategy, ledger, self._scores, indicators.ready)
+            attach(strategy, ledger, self._scores, indicators.ready)
         return indicators
 
     def _timer_time(self, row: int) -> float:
@@ -155,9 +165,8 @@ class MarketCerebro(StockCerebro):
         return bt.date2num(moment.combine(moment, TIME_MAX))
 
 
-def with_keywords(given: Any) -> tuple[type, dict[str, Any]]:
-    """A class, or a pair of a class and its keywords, as the pair."""
+def _add(add: Callable[..., Any], given: Any) -> None:
     kind, keywords = given if isinstance(given, tuple) and len(given) == 2 else (given, {})
     if not isinstance(kind, type) or not isinstance(keywords, Mapping):
         raise InputError(f"Give a class, or a pair of a class and its keywords, not {given!r}.")
-    return kind, dict(keywords)
+    add(kind, **keywords)

@@ -6,11 +6,11 @@ from typing import Any
 
 import backtrader as bt
 
-from plugfolio.engine.adapter.cerebro import MarketCerebro, with_keywords
+from plugfolio.engine.adapter.cerebro import MarketCerebro
 from plugfolio.engine.adapter.collector import rare_collections
 from plugfolio.engine.adapter.params import check_params
-from plugfolio.engine.adapter.strategy import as_strategy
-from plugfolio.engine.core.ledger import Fill, Ledger
+from plugfolio.engine.adapter.strategy import SignalStrategy, as_strategy
+from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.rebalancer import check_signals
 from plugfolio.walkforward.signals import Signals
@@ -24,20 +24,17 @@ def run_backtrader(
     *,
     analyzers: Iterable[Any] = (),
     sizer: Any = None,
-    held: Iterable[Fill] = (),
 ) -> BacktestData:
     strategy = as_strategy(strategy)
     params = check_params(strategy, params)
     check_signals(ledger.context.market, signals)
     with rare_collections():
-        cerebro = MarketCerebro(ledger, signals, list(held))
-        if sizer is not None:
-            kind, keywords = with_keywords(sizer)
-            cerebro.addsizer(kind, **keywords)
-        finished = cerebro.trade(strategy, params, analyzers)
-        notes = cerebro.rebalancer.notes() if cerebro.rebalancer else _if_idle(finished)
+        cerebro = MarketCerebro(ledger, signals)
+        finished = cerebro.begin(strategy, params, analyzers, sizer)
+        cerebro.finish()
         analyses = {name: _plain(one.get_analysis()) for name, one in finished.analyzers.getitems()}
-        return replace(ledger.outcome(notes, cerebro.broker.waiting(), finished), analyses=analyses)
+        traded = ledger.outcome(_notes(finished), cerebro.broker.waiting())
+        return replace(traded, strategy=finished, analyses=analyses)
 
 
 def _plain(analysis: Any) -> Any:
@@ -47,7 +44,9 @@ def _plain(analysis: Any) -> Any:
     return analysis
 
 
-def _if_idle(strategy: bt.Strategy) -> list[str]:
+def _notes(strategy: bt.Strategy) -> list[str]:
+    if isinstance(strategy, SignalStrategy):
+        return strategy._rebalancer.notes()
     if strategy.broker.orders:
         return []
     if strategy._minperstatus > 0:

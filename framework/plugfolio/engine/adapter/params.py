@@ -8,12 +8,7 @@ from typing import Any
 import backtrader as bt
 from pydantic import ConfigDict, TypeAdapter
 
-from plugfolio.engine.adapter.strategy import (
-    SignalStrategy,
-    as_strategy,
-    keywords_of,
-    wrapped_allocator,
-)
+from plugfolio.engine.adapter.strategy import SignalStrategy, as_strategy, wrapped_allocator
 from plugfolio.errors import InputError, suggest
 from plugfolio.plugins.settings import checked_settings, checked_value
 
@@ -36,7 +31,7 @@ def check_params(
         checked[name] = checked_value(strategy.__name__, name, value, adapter)
     if issubclass(strategy, SignalStrategy):
         allocator = strategy.allocator_class
-        own = {key: params.get(key, defaults[key]) for key in keywords_of(allocator)}
+        own = {key: params.get(key, defaults[key]) for key in strategy.allocator_keys}
         checked |= checked_settings(strategy.__name__, allocator, own, registry=registry)
     return checked
 
@@ -48,8 +43,8 @@ def study_params(
 
     An allocator whose `baseline` is left unset gets the study's, unless that is buy-and-hold.
     """
-    allocator = wrapped_allocator(strategy)
-    if allocator and "baseline" in keywords_of(allocator) and baseline != "buy-and-hold":
+    takes_one = wrapped_allocator(strategy) and "baseline" in strategy.allocator_keys
+    if takes_one and baseline != "buy-and-hold":
         params = {"baseline": baseline, **params}
     checked = check_params(strategy, params, registry)
     return {key: checked[key] for key in params}

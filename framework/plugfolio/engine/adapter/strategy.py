@@ -12,13 +12,14 @@ import pandas as pd
 
 from plugfolio.arrays import Floats, Ints
 from plugfolio.data.market import Market
-from plugfolio.engine.core.allocator import Allocator, DecisionDay, Weights
+from plugfolio.engine.core.allocator import Allocator, DecisionDay, TableAllocator, Weights
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.rebalancer import Rebalancer, RebalanceSettings
 from plugfolio.errors import InputError
 from plugfolio.walkforward.signals import Signals
 
 _SHARED = RebalanceSettings.model_fields
+_METHODS = {name for name, _ in inspect.getmembers(bt.Strategy, inspect.isroutine)}
 
 
 class SignalStrategy(bt.Strategy):
@@ -40,10 +41,13 @@ class SignalStrategy(bt.Strategy):
     # Without a model every eligible symbol scores 0. True refuses to run on that.
     needs_scores: ClassVar[bool] = False
     allocator_class: ClassVar[type[Allocator]] = Allocator
+    # The parameters that go to its constructor.
+    allocator_keys: ClassVar[tuple[str, ...]] = ()
     # Set for each run.
     _allocator: Allocator
     _rebalancer: Rebalancer
-    _day: DecisionDay
+    # Set while it is asked for one day's weights.
+    _day: Any = None
 
     @staticmethod
     def wrapping(allocator: type[Allocator], name: str = "", **defaults: Any) -> Any:
@@ -51,10 +55,13 @@ class SignalStrategy(bt.Strategy):
 
         Its parameters are the allocator's keywords and the shared ones, with these `defaults`.
         """
+        arguments = inspect.signature(allocator).parameters
+        own = {key: None if it.default is it.empty else it.default for key, it in arguments.items()}
         body = {
-            "params": keywords_of(allocator) | defaults,
+            "params": own | defaults,
             "needs_scores": allocator.needs_scores,
             "allocator_class": allocator,
+            "allocator_keys": tuple(own),
             "__module__": allocator.__module__,
             "__doc__": allocator.__doc__,
         }
@@ -67,16 +74,15 @@ class SignalStrategy(bt.Strategy):
         out of the answer is sold.
         """
         symbols = pd.Index(self._day.symbols, name="symbol", dtype=object)
-        given = scores.reindex(symbols).to_numpy(float)
-        table = self.weight_table(given[None], np.array([self._day.slots]))
-        if np.shape(table) != (1, len(symbols)):
-            raise InputError(f"{type(self).__name__}'s weights must have the scores' shape.")
-        return pd.Series(table[0], symbols)[table[0] != 0]
+        weights = _one_row(self, scores.reindex(symbols).to_numpy(float))
+        return pd.Series(weights, symbols)[weights != 0]
 
     def weight_table(self, scores: Floats, slots: Ints) -> Floats:
         """A stand-in for `weights`, on arrays of shape (days, symbols). No score is NaN."""
         if self.allocator_class is Allocator:
             raise InputError(f"{type(self).__name__} must define weights(self, scores).")
+        if isinstance(self._allocator, TableAllocator):
+            return self._allocator.weight_table(scores, slots)
         answer: Any = self._allocator.allocate(
             replace(self._day, scores=scores[0], slots=int(slots[0]))
         )
@@ -95,6 +101,8 @@ class SignalStrategy(bt.Strategy):
     @property
     def history(self) -> Market:
         """The market up to today's close."""
+        if self._day:
+            return self._day.history
         return self.broker.ledger.context.market.cut(len(self))
 
     def next(self) -> None:
@@ -106,67 +114,78 @@ def wrapped_allocator(strategy: type) -> type[Allocator] | None:
     return None if strategy is SignalStrategy else vars(strategy).get("allocator_class")
 
 
+def only_sets_weights(strategy: Any) -> bool:
+    """Whether it is a signal strategy that has no `__init__` and no hook of backtrader's."""
+    if not issubclass(strategy, SignalStrategy) or strategy.packages or strategy.frompackages:
+        return False
+    own = set(strategy.__mro__) - set(SignalStrategy.__mro__)
+    return all(_METHODS.isdisjoint(vars(base)) for base in own)
+
+
+def by_table(strategy: Any) -> bool:
+    """Whether it works out many days' weights at once from the scores, which is fastest."""
+    if not only_sets_weights(strategy) or strategy.weights is not SignalStrategy.weights:
+        return False
+    allocator = strategy.allocator_class
+    return allocator is Allocator or issubclass(allocator, TableAllocator)
+
+
 def as_strategy(target: Any) -> Any:
     """An allocator's class as a strategy, and anything else as it is."""
     is_allocator = isinstance(target, type) and issubclass(target, Allocator)
     return _wrapped(target) if is_allocator else target
 
 
-def rebalancer_for(
-    strategy: Any,
-    params: Mapping[str, Any],
-    ledger: Ledger,
-    signals: Signals | None,
-    memo: Any = None,
-) -> Rebalancer:
-    """For the replay of a strategy that only wraps an allocator, with checked `params`."""
-    allocator, settings = _parts(strategy, dict(strategy.params._getitems()) | dict(params))
-    return Rebalancer(strategy.__name__, allocator, settings, ledger, signals, memo=memo)
-
-
 def attach(
-    strategy: SignalStrategy, ledger: Ledger, signals: Signals | None, ready: int
+    strategy: Any, ledger: Ledger, signals: Signals | None, ready: int = 0, memo: Any = None
 ) -> Rebalancer:
-    """Make a strategy in backtrader's loop rebalance, from the row on which it is `ready`."""
-    kind = type(strategy)
-    strategy._allocator, settings = _parts(kind, strategy.p._getkwargs())
-    allocator = strategy._allocator if wrapped_allocator(kind) else _OwnWeights(strategy)
-    strategy._rebalancer = Rebalancer(kind.__name__, allocator, settings, ledger, signals, ready)
+    """Make a signal strategy rebalance in this ledger, from the row on which it is `ready`."""
+    kind, params = type(strategy), strategy.p._getkwargs()
+    allocator = kind.allocator_class(**{key: params[key] for key in kind.allocator_keys})
+    settings = RebalanceSettings.model_construct(**{key: params[key] for key in _SHARED})
+    strategy._allocator = allocator
+    if not wrapped_allocator(kind):
+        allocator = _OwnWeights(strategy, ledger.context.market)
+    strategy._rebalancer = Rebalancer(
+        kind.__name__, allocator, settings, ledger, signals, ready, memo
+    )
     return strategy._rebalancer
 
 
 class _OwnWeights(Allocator):
     """A strategy's own methods, as an allocator."""
 
-    def __init__(self, strategy: SignalStrategy) -> None:
+    def __init__(self, strategy: SignalStrategy, market: Market) -> None:
         self._strategy = strategy
+        self._symbols = pd.Index(market.symbols, name="symbol", dtype=object)
         vars(self).update(
             sized=strategy.allocator_class.sized,
             notes=strategy._allocator.notes,
             needs_scores=strategy.needs_scores,
             slots=strategy.slots,
             swaps=strategy.swaps,
+            weight_table=strategy.weight_table,
         )
 
     def allocate(self, day: DecisionDay) -> Weights:
-        self._strategy._day = day
-        symbols = pd.Index(day.symbols, name="symbol", dtype=object)
-        scores = pd.Series(day.scores, symbols, name="score")[~np.isnan(day.scores)]
-        return self._strategy.weights(scores) if len(scores) else {}
+        strategy, scored = self._strategy, ~np.isnan(day.scores)
+        strategy._day = day
+        if type(strategy).weights is SignalStrategy.weights:
+            weights: Weights = _one_row(strategy, day.scores)
+        elif not scored.any():
+            weights = {}
+        else:
+            scores = pd.Series(day.scores[scored], self._symbols[scored], name="score")
+            weights = strategy.weights(scores)
+        strategy._day = None
+        return weights
+
+
+def _one_row(strategy: SignalStrategy, scores: Floats) -> Floats:
+    table = strategy.weight_table(scores[None], np.array([strategy._day.slots]))
+    if np.shape(table) != (1, len(scores)):
+        raise InputError(f"{type(strategy).__name__}'s weights must have the scores' shape.")
+    return table[0]
 
 
 _wrapped = cache(SignalStrategy.wrapping)
-
-
-def _parts(strategy: Any, params: Mapping[str, Any]) -> tuple[Allocator, RebalanceSettings]:
-    allocator = strategy.allocator_class(
-        **{key: params[key] for key in keywords_of(strategy.allocator_class)}
-    )
-    return allocator, RebalanceSettings.model_construct(**{key: params[key] for key in _SHARED})
-
-
-@cache
-def keywords_of(allocator: Any) -> dict[str, Any]:
-    """The constructor's keywords, with their defaults."""
-    arguments = inspect.signature(allocator).parameters
-    return {key: None if it.default is it.empty else it.default for key, it in arguments.items()}

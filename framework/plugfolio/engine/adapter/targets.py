@@ -11,7 +11,6 @@ from plugfolio.engine.adapter.orders import Order
 def replace_pending_targets(strategy: bt.Strategy) -> None:
     """Make a new target cancel the symbol's last one, so that a halt does not pile them up."""
     pending: dict[tuple[int, Any], Order] = {}
-    cancel = strategy.broker.cancel
 
     def replacing(method: Callable[..., Order | None], always: bool) -> Callable[..., Any]:
         def call(data: Any = None, *args: Any, **terms: Any) -> Order | None:
@@ -20,7 +19,7 @@ def replace_pending_targets(strategy: bt.Strategy) -> None:
             key = data.column, terms.get("exectype") or Order.Market
             last = pending.get(key)
             if last is not None and last.status <= Order.Partial and (always or _held_up(last)):
-                cancel(last)
+                strategy.broker.cancel(last)
             order = method(data, *args, **terms)
             if order is not None:
                 pending[key] = order

@@ -58,6 +58,10 @@ class TradingContext:
         self.bars = self._bars()
         self._holdings = self._empty_holdings()
 
+    def unpacked(self) -> TradingContext:
+        """With every cell of the market, which backtrader's feeds and broker need."""
+        return TradingContext(self.market, self.start, self.account) if self.layout.packed else self
+
     def without_rules(self, instant: bool = False) -> TradingContext:
         """With no limits, T+1, lots, volume cap or ban on shorts. Halts remain.
 

@@ -54,6 +54,8 @@ class Ledger:
         self._shares = self.state.holdings["shares"]
         # The first decision day; for a real account, that of the backtest which it follows.
         self.since = context.start
+        # The holdings that it started with, as purchases at the first close.
+        self.held: list[Fill] = []
         self._own_orders = False
         # Read for each fill, which is far quicker through a memoryview than from a record.
         self._logged: Any = self.state.account["logged"].data
@@ -62,6 +64,11 @@ class Ledger:
         self._fills: list[NDArray[Any]] = []
         self._positions: list[NDArray[Any]] = []
         self._followed: list[Schedule] = []
+
+    @property
+    def row(self) -> int:
+        """The last bar closed."""
+        return int(self._account["row"])
 
     @property
     def cash(self) -> float:
@@ -84,14 +91,13 @@ class Ledger:
     def weights(self) -> Floats:
         """Each symbol's share of equity at the last close."""
         held, weights = np.flatnonzero(self._shares), np.zeros(len(self._shares))
-        values = self._shares[held] * self.context.at("close", self._account["row"], held)
+        values = self._shares[held] * self.context.at("close", self.row, held)
         weights[held] = values / self.equity
         return weights
 
-    def hold(self, shares: Mapping[str, float], cash: float) -> list[Fill]:
-        """Start from these holdings and this cash. Returns them as purchases at the first close."""
+    def hold(self, shares: Mapping[str, float], cash: float) -> None:
+        """Start from these holdings and this cash."""
         row, market = self.context.start, self.context.market
-        fills = []
         for place, (symbol, name) in enumerate(zip(market.positions(shares), shares, strict=True)):
             price = float(self.context.at("close", row, symbol))
             if np.isnan(price):
@@ -102,9 +108,8 @@ class Ledger:
             # The bar is over, so no exit can be reached in it.
             holding["closed"] = Reason.HALTED
             self.state.watched[place] = symbol
-            fills.append(Fill(shares[name], price, 0.0, shares[name], row, symbol, Reason.NONE))
+            self.held.append(Fill(shares[name], price, 0.0, shares[name], row, symbol, Reason.NONE))
         self._account["watching"], self._account["cash"] = len(shares), cash
-        return fills
 
     def follow(self, schedule: Schedule, until: int = 0) -> None:
         """Trade up to the close of the schedule's last rebalance, or of row `until` if later."""
@@ -140,10 +145,7 @@ class Ledger:
         return self._since(logged)
 
     def outcome(
-        self,
-        notes: Iterable[str] = (),
-        orders: Iterable[tuple[int, float]] = (),
-        strategy: Any = None,
+        self, notes: Iterable[str] = (), orders: Iterable[tuple[int, float]] = ()
     ) -> BacktestData:
         """The whole record. `orders` are those still waiting at the broker, by symbol."""
         self._take_record()
@@ -162,7 +164,6 @@ class Ledger:
             periods_per_year=context.periods_per_year,
             notes=(*context.notes, *notes, *self._warnings(entries, holdings, equity)),
             details=context.details,
-            strategy=strategy,
             schedule=self.schedule,
         )
 
@@ -234,7 +235,7 @@ class Ledger:
         orders = np.array(
             [accounting.orderable(holdings[symbol], asked[symbol]) for symbol in symbols]
         )
-        held, price = self._shares[symbols], self.context.at("close", self._account["row"], symbols)
+        held, price = self._shares[symbols], self.context.at("close", self.row, symbols)
         return pd.DataFrame(
             {
                 "symbol": pd.Index(self.context.market.symbols).take(symbols),

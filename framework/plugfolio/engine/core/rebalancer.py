@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
-from plugfolio.engine.core.allocator import Allocator, DecisionDay, Run, TableAllocator
+from plugfolio.engine.core.allocator import Allocator, DecisionDay, Run
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.periods import Period, bars_in, due_rows
 from plugfolio.engine.core.schedule import NO_LIMIT, NO_REBALANCE, Schedule, Terms
@@ -56,7 +56,7 @@ class Rebalancer:
             raise InputError(f"{name} needs scores. Give it a forecaster or signals.")
         self._signals = signals or Signals(np.zeros(market.shape, np.float32), market.eligible)
         self._name, self._allocator, self._settings = name, allocator, settings
-        self._ledger, self._market, self._columns = ledger, market, np.arange(market.shape[1])
+        self._market, self._columns = market, np.arange(market.shape[1])
         spacing = bars_in(settings.every, context.periods_per_year)
         self._run = Run(
             ledger, self._signals, settings.invested, spacing, {} if memo is None else memo
@@ -83,18 +83,18 @@ class Rebalancer:
     def schedules(self) -> Iterator[Schedule]:
         """Every rebalance, for `simulate`. Each is asked for once the account has reached it."""
         for turn, row in enumerate(self.rows.tolist()):
-            self._ledger.follow(self._blank, until=row)
-            if self._ledger.equity > 0:
+            self._run.ledger.follow(self._blank, until=row)
+            if self._run.ledger.equity > 0:
                 yield self._schedule(turn, self._weights(turn))
 
-    def tables(self) -> Iterator[Schedule]:
-        """The same from a `TableAllocator`, many days at a time.
+    def tables(self, skipped: int = 0) -> Iterator[Schedule]:
+        """The same from a `weight_table`, many days at a time, less the first `skipped`.
 
         A table could read down its columns, into later days. So a few of its days are made alone
         too, and if one differs, all are.
         """
         size = max(_TABLE_CELLS // len(self._market.symbols), _FEWEST_TABLE_ROWS)
-        for first in range(0, len(self.rows), size):
+        for first in range(skipped, len(self.rows), size):
             turns = slice(first, first + size)
             columns, table = self._table(turns)
             probes = {len(table) * part // _PROBES for part in range(_PROBES)}
@@ -109,9 +109,13 @@ class Rebalancer:
 
     def on_close(self, row: int) -> None:
         """Rebalance if this row, which a broker has just closed, is a day for it."""
-        turn = int(self.rows.searchsorted(row))
-        if turn < len(self.rows) and self.rows[turn] == row and self._ledger.equity > 0:
-            self._ledger.follow(self._schedule(turn, self._weights(turn)))
+        turn, ledger = int(self.rows.searchsorted(row)), self._run.ledger
+        if turn < len(self.rows) and self.rows[turn] == row and ledger.equity > 0:
+            ledger.follow(self._schedule(turn, self._weights(turn)))
+
+    def move_to(self, ledger: Ledger) -> None:
+        """Go on in a ledger that has made the same trades."""
+        self._run = self._run._replace(ledger=ledger)
 
     def notes(self) -> list[str]:
         notes = list(self._allocator.notes())
@@ -154,7 +158,7 @@ class Rebalancer:
 
     def _table(self, turns: slice) -> tuple[slice | Ints, Floats]:
         """Columns and their weights. A packed market leaves out those that are never eligible."""
-        assert isinstance(self._allocator, TableAllocator)
+        allocator: Any = self._allocator
         columns: slice | Ints = slice(None)
         if (
             self._market.packed
@@ -162,7 +166,7 @@ class Rebalancer:
         ):
             columns = np.flatnonzero(some)
         scores = self._scores(turns, columns)
-        table = self._allocator.weight_table(scores, self._slots[turns])
+        table = allocator.weight_table(scores, self._slots[turns])
         return columns, self._checked(table, turns, scores.shape[1])
 
     def _weights(self, turn: int) -> Floats:
