@@ -1,6 +1,7 @@
 """Prepares a market's `BarArrays`, and shares them among the accounts that trade it."""
 
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -17,6 +18,8 @@ from plugfolio.engine.core.state import fixed
 
 _RECENT_BARS = 20
 _Value = TypeVar("_Value")
+# From a market and its columns in the whole, some of the `BarArrays` by name.
+Maker = Callable[[Market, Ints], dict[str, Floats]]
 _SHARED: WeakKeyDictionary[Market, dict[str, tuple[object, Any]]] = WeakKeyDictionary()
 
 
@@ -52,22 +55,20 @@ class BarLayout:
         origin, first, last = self.spans[symbols].T
         return 0, origin + np.clip(rows, first, last)
 
-    def arrays(self, make: Callable[[Market, Ints], Sequence[Floats]]) -> list[Floats]:
-        """What `make` gives for a market and its columns. Packed, it gets a few at a time."""
+    def arrays(self, make: Maker) -> dict[str, Floats]:
+        """What `make` gives for the market. Packed, it gets a few columns at a time."""
         market, (dates, symbols) = self._market, self._market.shape
         if not self.packed:
-            return [fixed(array) for array in make(market, np.arange(symbols))]
+            return {name: fixed(array) for name, array in make(market, np.arange(symbols)).items()}
         origin, first, last = self.spans.T
-        packed: list[Floats] = []
+        packed: dict[str, Floats] = defaultdict(lambda: np.empty((1, origin[-1] + last[-1] + 1)))
         for block in row_blocks((symbols, dates)):
             columns, rows = np.arange(symbols)[block], np.arange(dates)
             live = (rows >= first[block, None]) & (rows <= last[block, None])
-            parts = make(market.window(0, dates, columns), columns)
-            packed = packed or [np.empty((1, origin[-1] + last[-1] + 1)) for _ in parts]
             begin = origin[block.start] + first[block.start]
-            for whole, part in zip(packed, parts, strict=True):
-                whole[0, begin : begin + np.count_nonzero(live)] = part.T[live]
-        return [fixed(array) for array in packed]
+            for name, part in make(market.window(0, dates, columns), columns).items():
+                packed[name][0, begin : begin + np.count_nonzero(live)] = part.T[live]
+        return {name: fixed(array) for name, array in packed.items()}
 
 
 def closes(market: Market) -> tuple[Floats, Floats]:
@@ -82,12 +83,11 @@ def opens(market: Market) -> Floats:
     return _or_close(market, market.array("raw_open"))
 
 
-def ranges(market: Market) -> list[Floats]:
-    """High and low."""
+def ranges(market: Market) -> dict[str, Floats]:
     opening, close = market.array("raw_open"), market.array("raw_close")
     high = market.array("raw_high") if market.has("high") else np.fmax(opening, close)
     low = market.array("raw_low") if market.has("low") else np.fmin(opening, close)
-    return [_or_close(market, high), _or_close(market, low)]
+    return {"high": _or_close(market, high), "low": _or_close(market, low)}
 
 
 def _or_close(market: Market, prices: Floats) -> Floats:

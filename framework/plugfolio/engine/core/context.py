@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
 from copy import copy
 from functools import cached_property
 from typing import Any
@@ -55,6 +54,7 @@ class TradingContext:
         spacing = periods_per_year(market.dates, usual.trading_days)
         self.periods_per_year = account.periods_per_year or spacing
         self.daily_or_finer = spacing > 52
+        self._fills_at_open = account.fill == "open" and market.has("open")
         self.bars = self._bars()
         self._holdings = self._empty_holdings()
 
@@ -70,14 +70,11 @@ class TradingContext:
         context = copy(self)
         context.bars = self.bars._replace(upper=_NO_RULE, lower=_NO_RULE, usual_volume=_NO_RULE)
         if instant:
-            (opening,) = self._arrays("instant", self.account.fill, self._last_closes)
-            context.bars = context.bars._replace(open=opening)
+            opens = self._arrays("instant", self.account.fill, self._last_closes)
+            context.bars = context.bars._replace(**opens)
         context._holdings = self._holdings.copy()
-        context._holdings[["lot", "t_plus_one", "shorts"]] = (
-            0,
-            False,
-            self.account.shorts is not False,
-        )
+        shorts = self.account.shorts is not False
+        context._holdings[["lot", "t_plus_one", "shorts"]] = 0, False, shorts
         return context
 
     def new_state(self, recording: bool) -> AccountState:
@@ -119,13 +116,11 @@ class TradingContext:
         """The bars' prices or volumes of this name, at these rows and symbols."""
         return getattr(self.bars, name)[self.layout.cells(rows, symbols)]
 
-    def ranges(self) -> dict[str, Any]:
-        """The bars' high and low. An order that fills at the close meets no other price."""
-        if self._fills_at_open:
-            high, low = self._arrays("ranges", None, lambda part, _: prepare.ranges(part))
-        else:
-            high = low = self._price_arrays()[0]
-        return {"high": high, "low": low}
+    def with_ranges(self, bars: BarArrays) -> BarArrays:
+        """With high and low. An order that fills at the close meets no other price."""
+        if not self._fills_at_open:
+            return bars._replace(high=bars.close, low=bars.close)
+        return bars._replace(**self._arrays("ranges", None, lambda part, _: prepare.ranges(part)))
 
     def by_symbol(self, name: str) -> NDArray[Any]:
         """Each symbol's lot, min_order, min_fee, tick, shorts or t_plus_one."""
@@ -178,78 +173,52 @@ class TradingContext:
             "adjustment factor, or give limit_up and limit_down columns."
         ]
 
-    def _arrays(
-        self, name: str, key: object, make: Callable[[Market, Ints], Sequence[Floats]]
-    ) -> list[Floats]:
+    def _arrays(self, name: str, key: object, make: prepare.Maker) -> dict[str, Any]:
         """A study trades one market many times over, at different costs."""
         layout = self.layout
         return prepare.shared(self.market, name, (key, layout.packed), lambda: layout.arrays(make))
 
     def _bars(self) -> BarArrays:
         market, account = self.market, self.account
-        close, factor, *others = self._price_arrays()
-        arrays = dict.fromkeys(("high", "low", "upper", "lower", "impact"), _NO_RULE)
-        arrays |= {"close": close, "factor": factor}
-        arrays["open"] = others[0] if self._fills_at_open else close
-        arrays["usual_volume"] = others[-1] if self._capped else _NO_RULE
-        if not self.layout.packed:
-            arrays |= self.ranges()
+        arrays: dict[str, Any] = dict.fromkeys(BarArrays._fields, _NO_RULE)
+        key = self._fills_at_open, bool(account.volume_cap), account.rules
+        arrays |= (prices := self._arrays("prices", key, self._prices))
         if account.impact:
-            (arrays["impact"],) = self._arrays(
-                "impact", None, lambda part, _: [prepare.impact_scale(part)]
+            arrays |= self._arrays(
+                "impact", None, lambda part, _: {"impact": prepare.impact_scale(part)}
             )
         patience = self._setting("settle_after")
-        closed = prepare.shared(
-            market, "closed", patience.tobytes(), lambda: prepare.closures(market, patience)
-        )
-        return BarArrays(
-            **arrays | self._limits(),
+        bars = BarArrays(**arrays)._replace(
+            open=prices.get("open", prices["close"]),
             spans=self.layout.spans,
-            closed=closed,
+            closed=prepare.shared(
+                market, "closed", patience.tobytes(), lambda: prepare.closures(market, patience)
+            ),
             taxes=self._taxes(),
             day=market.dates.to_numpy().astype("datetime64[D]").astype(np.int64),
         )
+        return bars if self.layout.packed else self.with_ranges(bars)
 
-    @property
-    def _fills_at_open(self) -> bool:
-        return self.account.fill == "open" and self.market.has("open")
-
-    @property
-    def _capped(self) -> bool:
-        return bool(self.account.volume_cap) and self.market.has("volume")
-
-    def _price_arrays(self) -> list[Floats]:
-        """The close and the factor; then the open and the usual volume, each if it is used."""
-
-        def prices(part: Market, _: Ints) -> list[Floats]:
-            arrays = [*prepare.closes(part)]
-            if self._fills_at_open:
-                arrays.append(prepare.opens(part))
-            if self._capped:
-                arrays.append(prepare.usual_volume(part))
-            return arrays
-
-        return self._arrays("prices", (self._fills_at_open, self._capped), prices)
-
-    def _limits(self) -> dict[str, Floats]:
+    def _prices(self, part: Market, columns: Ints) -> dict[str, Floats]:
+        """The close and the factor, and whichever of the others the account and its rules use."""
+        close, factor = prepare.closes(part)
+        arrays = {"close": close, "factor": factor}
+        if self._fills_at_open:
+            arrays["open"] = prepare.opens(part)
+        if self.account.volume_cap and part.has("volume"):
+            arrays["usual_volume"] = prepare.usual_volume(part)
         boards = self.boards if self.daily_or_finer else [Rules()] * len(self.boards)
-        given = self.account.rules != "plain" and any(
-            map(self.market.has, ("limit_up", "limit_down"))
-        )
-        if not (given or any(rules.limits for rules in boards)):
-            return {}
+        given = self.account.rules != "plain" and any(map(part.has, ("limit_up", "limit_down")))
+        if given or any(rules.limits for rules in boards):
+            limits = price_limits(part, close, factor, boards, self.board[columns])
+            arrays["upper"], arrays["lower"] = limits
+        return arrays
 
-        def limits(part: Market, columns: Ints) -> tuple[Floats, Floats]:
-            return price_limits(part, *prepare.closes(part), boards, self.board[columns])
-
-        upper, lower = self._arrays("limits", self.account.rules, limits)
-        return {"upper": upper, "lower": lower}
-
-    def _last_closes(self, part: Market, _: Ints) -> list[Floats]:
+    def _last_closes(self, part: Market, _: Ints) -> dict[str, Floats]:
         close, factor = prepare.closes(part)
         opening = np.array(prepare.opens(part) if self._fills_at_open else close)
         np.copyto(opening[1:], close[:-1] * factor[:-1] / factor[1:], where=part.traded[:-1])
-        return [opening]
+        return {"open": opening}
 
     def _taxes(self) -> NDArray[Any]:
         dates = self.market.dates

@@ -114,7 +114,7 @@ class Ledger:
     def follow(self, schedule: Schedule, until: int = 0) -> None:
         """Trade up to the close of the schedule's last rebalance, or of row `until` if later."""
         if schedule.terms.has_exits and not self.bars.high.size:
-            self.bars = self.bars._replace(**self.context.ranges())
+            self.bars = self.context.with_ranges(self.bars)
         while not trade_bars(self.bars, self.state, schedule, until):
             self._take_record()
         if len(schedule.rows):
