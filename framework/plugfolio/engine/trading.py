@@ -18,7 +18,7 @@ from plugfolio.engine.core import accounting
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.accounting import Reason
 from plugfolio.engine.core.context import TradingContext
-from plugfolio.engine.core.ledger import WORDING, Ledger, simulate
+from plugfolio.engine.core.ledger import Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.periods import bars_in, due_rows, later_bars, period_ends
 from plugfolio.engine.core.schedule import Schedule
@@ -49,7 +49,7 @@ def buy_and_hold(market: Market, start: int, account: Account) -> BacktestData:
     result = _held(market, start, account, record=True).outcome()
     # Sharing out the cash is this baseline's whole order, not a shortfall in it.
     orders = result.orders
-    shared = (orders.status == "cut") & (orders.reason == WORDING[Reason.CASH])
+    shared = (orders.status == "cut") & (orders.reason == Reason.NOT_ENOUGH_CASH.words)
     orders.loc[shared, ["status", "reason"]] = "filled", ""
     return replace(result, notes=(*result.notes, *_idle_cash(result)))
 
@@ -78,7 +78,7 @@ def _idle_cash(baseline: BacktestData) -> list[str]:
         reason = unfilled.reason.mode()[0]
         cause = f"{len(unfilled):,} of its {len(last):,} orders never filled in full ({reason})"
         remedy = "See its orders"
-        if reason == WORDING[Reason.CASH]:
+        if reason == Reason.NOT_ENOUGH_CASH.words:
             cause = f"the fees on {len(unfilled):,} of its orders were more than their share of it"
             remedy = "Use more cash, fewer symbols, or a lower flat_fee or min_fee"
     return [f"Buy-and-hold left {idle:.1%} of its cash unspent, because {cause}. {remedy}."]

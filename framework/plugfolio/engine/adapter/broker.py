@@ -17,7 +17,7 @@ from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.matching import STOPS, Matcher
 from plugfolio.engine.adapter.orders import Changes, Order
 from plugfolio.engine.core.accounting import RETRIED, Reason, whole_lots
-from plugfolio.engine.core.ledger import WORDING, Fill, Ledger
+from plugfolio.engine.core.ledger import Fill, Ledger
 from plugfolio.errors import InputError
 
 _LIMITED = (Order.Limit, Order.StopLimit, Order.StopTrailLimit)
@@ -199,7 +199,7 @@ class Broker(bt.brokers.BackBroker):
                 size = _plain(shares / self.factor(column))
                 order = Order.market(self.cerebro.strategy, self._feeds[column], size, None)
                 if reason:
-                    order.info.reason = WORDING[Reason(reason)]
+                    order.info.reason = Reason(reason).words
                 self._book(order, entry, done=True)
 
     buy, sell = _placing(1), _placing(-1)
@@ -284,11 +284,11 @@ class Broker(bt.brokers.BackBroker):
         entry = self.ledger.fill(row, column, float(size * factor), price, room)
         reason = entry.reason
         if reason:
-            order.info.reason = WORDING[Reason(reason)]
+            order.info.reason = Reason(reason).words
         if entry.shares:
             self._book(order, entry, done=reason not in RETRIED)
         elif reason not in RETRIED:
-            funds = reason in (Reason.CASH, Reason.GROSS_LIMIT)
+            funds = reason in (Reason.NOT_ENOUGH_CASH, Reason.GROSS_EXPOSURE_LIMIT)
             self._end(order, Order.Margin if funds else Order.Rejected)
 
     def _book(self, order: Order, entry: Fill, done: bool) -> None:

@@ -33,10 +33,10 @@ class Reason(IntEnum):
     LIMIT_DOWN = 3
     VOLUME_CAP = 4
     T_PLUS_ONE = 5
-    LOT = 6
-    CASH = 7
-    NO_SHORTS = 8
-    GROSS_LIMIT = 9
+    LOT_SIZE = 6
+    NOT_ENOUGH_CASH = 7
+    NO_SHORTING = 8
+    GROSS_EXPOSURE_LIMIT = 9
     STOP_LOSS = 10
     TAKE_PROFIT = 11
     DELISTED = 12
@@ -45,6 +45,12 @@ class Reason(IntEnum):
     # Delisted, on a bar whose close is what the holders got.
     PAID_OUT = 15
     REOPENED = 16
+
+    @property
+    def words(self) -> str:
+        """As the tables give it."""
+        others = {"NONE": "", "T_PLUS_ONE": "T+1", "PAID_OUT": "delisted"}
+        return others.get(self.name, self.name.lower().replace("_", " "))
 
 
 def _codes(*reasons: Reason) -> tuple[int, ...]:
@@ -151,10 +157,10 @@ def _allowed(holding: Record, shares: float) -> tuple[float, int]:
     size, reason = abs(orderable(holding, shares)), Reason.NONE.value
     margin = max(1.0, holding.factor) if size == held else size * _FACTOR_ERROR
     if size == 0 or abs(shares) - size >= margin:
-        reason = Reason.LOT.value
+        reason = Reason.LOT_SIZE.value
     # Each rule: the most shares that it allows, and its reason. The tightest one is reported.
     for most, why in (
-        (held if selling and not holding.shorts else inf, Reason.NO_SHORTS.value),
+        (held if selling and not holding.shorts else inf, Reason.NO_SHORTING.value),
         (held - holding.locked if selling and holding.locked else inf, Reason.T_PLUS_ONE.value),
         (holding.volume_cap - holding.traded, Reason.VOLUME_CAP.value),
     ):
@@ -194,8 +200,8 @@ def _trade(
     )
     exposure = (account.max_gross * account.equity - account.gross) / paid + held
     for most, why in (
-        (max(affordable, held) if side > 0 else inf, Reason.CASH.value),
-        (held + max(exposure, 0.0), Reason.GROSS_LIMIT.value),
+        (max(affordable, held) if side > 0 else inf, Reason.NOT_ENOUGH_CASH.value),
+        (held + max(exposure, 0.0), Reason.GROSS_EXPOSURE_LIMIT.value),
     ):
         if size > most * (1 + _SIZE_ERROR):
             size, reason = _at_most(holding, most, held), why

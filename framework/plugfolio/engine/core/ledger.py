@@ -19,26 +19,7 @@ from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, joined
 from plugfolio.engine.core.state import Fill as Fill
 from plugfolio.errors import InputError
 
-WORDING = {
-    Reason.NONE: "",
-    Reason.HALTED: "halted",
-    Reason.LIMIT_UP: "limit up",
-    Reason.LIMIT_DOWN: "limit down",
-    Reason.VOLUME_CAP: "volume cap",
-    Reason.T_PLUS_ONE: "T+1",
-    Reason.LOT: "lot size",
-    Reason.CASH: "not enough cash",
-    Reason.NO_SHORTS: "no shorting",
-    Reason.GROSS_LIMIT: "gross exposure limit",
-    Reason.STOP_LOSS: "stop loss",
-    Reason.TAKE_PROFIT: "take profit",
-    Reason.DELISTED: "delisted",
-    Reason.NO_PRICE: "no price",
-    Reason.RUIN: "ruin",
-    Reason.PAID_OUT: "delisted",
-    Reason.REOPENED: "reopened",
-}
-_WORDS = pd.Index([WORDING[reason] for reason in Reason])
+_WORDS = pd.Index([reason.words for reason in Reason])
 
 
 class Ledger:
@@ -252,7 +233,7 @@ class Ledger:
         if equity[-1] <= 0:
             day = self.context.market.dates[self.context.start + np.argmax(equity <= 0)].date()
             notes.append(f"Ruin: equity was gone on {day}, so all was closed and trading stopped.")
-        if (reasons == Reason.NO_SHORTS).any():
+        if (reasons == Reason.NO_SHORTING).any():
             notes.append(
                 "Short sales were refused, because the rules allow none. "
                 "Set shorts = true in the account to allow them."
@@ -261,7 +242,7 @@ class Ledger:
             notes.append("Shorts were held at no borrowing cost. Set borrow_bps in the account.")
         if (reasons == Reason.T_PLUS_ONE).any():
             notes.append("Under T+1, sales of shares bought that day waited for the next day.")
-        too_small = int(((reasons == Reason.LOT) & (entries["shares"] == 0)).sum())
+        too_small = int(((reasons == Reason.LOT_SIZE) & (entries["shares"] == 0)).sum())
         if too_small > len(entries) / 20:
             notes.append(
                 f"{too_small:,} of {len(entries):,} orders were refused for being under one lot. "
