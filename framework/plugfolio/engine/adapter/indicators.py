@@ -10,6 +10,7 @@ from typing import Any
 import backtrader as bt
 from backtrader.linebuffer import LineActions, _LineForward
 
+from plugfolio.engine.adapter.fast.cursors import lines_of
 from plugfolio.engine.adapter.lines import Clock, ClockedReader, future_read, put_on_clock
 from plugfolio.engine.adapter.primitives import compute_with_numpy
 
@@ -34,7 +35,7 @@ class Indicators:
         warm_ups = [
             node._minperiod
             for node in strategy.getindicators()
-            if _lines(node)[0].first <= first_listing
+            if lines_of(node)[0].first <= first_listing
         ]
         self.ready = first_listing + max(warm_ups, default=1) - 1
 
@@ -54,14 +55,14 @@ class Indicators:
             # Ichimoku's lagging span is such a line. Stepped, it has a value only in the past.
             if isinstance(node, _LineForward) and not isinstance(owner, bt.ind.Ichimoku):
                 raise future_read(f"a line delayed by ({node.ago})")
-            own_first = max([first, *(getattr(_lines(x)[0], "first", 0) for x in _inputs(node))])
+            own_first = max([first, *(getattr(lines_of(x)[0], "first", 0) for x in _inputs(node))])
             own_forced = forced or getattr(type(node), "_nextforce", False)
             stepped = own_forced or not _can_precompute(type(node))
-            for line in _lines(node):
+            for line in lines_of(node):
                 put_on_clock(line, self._clock)
                 line.first, line.stepped = own_first, stepped
             yield from self._walk(node, own_first, own_forced)
-            for line in _lines(node):
+            for line in lines_of(node):
                 for binding in line.bindings:
                     binding.first = max(getattr(binding, "first", 0), line.first)
             yield node, own_first, stepped
@@ -70,10 +71,10 @@ class Indicators:
         ready = first + node._minperiod - 1
         if type(node).once not in _DO_NOTHING:
             sources = *_inputs(node), *node.getindicators()
-            stepped |= any(getattr(_lines(source)[0], "stepped", False) for source in sources)
+            stepped |= any(getattr(lines_of(source)[0], "stepped", False) for source in sources)
         if not stepped:
             self._precompute(node, ready)
-        for line in _lines(node):
+        for line in lines_of(node):
             line.stepped |= stepped
             self._pass_on(line)
         if stepped:
@@ -106,10 +107,6 @@ class Indicators:
             compute(self._clock.row, self._clock.row + 1)
         except IndexError as error:
             raise future_read("an array past its end in an indicator's once()") from error
-
-
-def _lines(node: Any) -> list[Any]:
-    return [node] if isinstance(node, bt.LineBuffer) else node.lines.lines
 
 
 def _inputs(node: Any) -> list[Any]:

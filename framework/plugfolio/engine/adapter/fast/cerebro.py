@@ -29,14 +29,8 @@ _STRATEGY_STEPS = (
 )
 _RELIED_ON = (
     *(bt.brokers.BackBroker, bt.BrokerBase, bt.CommInfoBase, bt.Order, bt.OrderBase, bt.Position),
-    *(
-        bt.Strategy,
-        bt.Trade,
-        bt.LineBuffer,
-        bt.observers.Broker,
-        bt.observers.BuySell,
-        bt.ind.Average,
-    ),
+    *(bt.Strategy, bt.Trade, bt.observers.Broker, bt.observers.BuySell),
+    *(bt.LineBuffer, bt.ind.Average),
     *(bt.AbstractDataBase, bt.feeds.PandasData, bt.feeds.GenericCSVData),
 )
 _USUAL_LINES = bt.OHLCDateTime.lines.getlinealiases()
@@ -64,6 +58,8 @@ class FastCerebro(StockCerebro):
         return finished
 
     def runstrategies(self, iterstrat: Iterable[Any], predata: bool = False) -> list[Any]:
+        if reason := self._declared_obstacle():
+            self._explain(reason)
         built: list[bt.Strategy] = []
 
         def build(kind: Any, /, *args: Any, **params: Any) -> bt.Strategy:
@@ -88,17 +84,10 @@ class FastCerebro(StockCerebro):
         else:
             run_fast(self, runstrats)
 
-    def _runnext(self, runstrats: list[bt.Strategy]) -> None:
-        self._explain(self._obstacle(runstrats))
-        super()._runnext(runstrats)
-
-    def _runonce_old(self, runstrats: list[bt.Strategy]) -> None:
-        self._explain(self._obstacle(runstrats))
-        super()._runonce_old(runstrats)
-
-    def _runnext_old(self, runstrats: list[bt.Strategy]) -> None:
-        self._explain(self._obstacle(runstrats))
-        super()._runnext_old(runstrats)
+    def _disable_runonce(self) -> None:
+        super()._disable_runonce()
+        reason = "an indicator, such as HeikinAshi, asks to be computed bar by bar"
+        self._explain(self._declared_obstacle() or reason)
 
     def _explain(self, reason: str) -> None:
         self.why_slow = reason
@@ -127,8 +116,6 @@ class FastCerebro(StockCerebro):
     def _obstacle(self, strategies: list[bt.Strategy]) -> str:
         if reason := self._declared_obstacle():
             return reason
-        if not self._dorunonce:
-            return "an indicator, such as HeikinAshi, asks to be computed bar by bar"
         for feed in self.datas:
             name = type(feed).__name__
             kind = bt.DataClone if isinstance(feed, bt.DataClone) else bt.AbstractDataBase

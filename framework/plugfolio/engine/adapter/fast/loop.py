@@ -11,7 +11,6 @@ from typing import Any
 import backtrader as bt
 from backtrader.brokers import BackBroker
 
-from plugfolio.engine.adapter.fast.analyzers import of_bars, of_values
 from plugfolio.engine.adapter.fast.broker import LeanBroker
 from plugfolio.engine.adapter.fast.compute import Vectorised, compute, follows
 from plugfolio.engine.adapter.fast.cursors import Cursor, lines_of, name_lines
@@ -21,6 +20,7 @@ from plugfolio.engine.adapter.mixins import inherits, mix_in, mix_out
 
 # With fewer bars than this in all, importing numpy takes longer than it saves.
 _WORTH_NUMPY = 20_000
+_VALUE_HOOKS = "notify_cashvalue", "_notify_cashvalue", "notify_fund", "_notify_fund"
 
 
 def run_fast(cerebro: Any, strategies: list[bt.Strategy]) -> None:
@@ -145,7 +145,8 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
     dates, *extra_lines = (line.array for line in lines_of(strategy))
     broker, state, analyzers = strategy.broker, vars(strategy), strategy.analyzers._items
     lean, helpers = isinstance(broker, LeanBroker), strategy._slave_analyzers
-    valuers, steppers = of_values(strategy), of_bars(strategy)
+    valuers = _with_hook([*analyzers, *helpers], *_VALUE_HOOKS)
+    steppers = _with_hook(analyzers, "next", "_next")
     if lean:
         undo.enter_context(quick_orders(strategy))
     # Whether backtrader's `_notify` would do no more than pass orders and trades to the strategy.
@@ -203,6 +204,10 @@ def _turn(strategy: Any, feeds: list[Any], steps: int, undo: ExitStack) -> Calla
             strategy.clear()
 
     return turn
+
+
+def _with_hook(analyzers: list[Any], *hooks: str) -> list[Any]:
+    return [one for one in analyzers if one._children or not inherits(one, bt.Analyzer, *hooks)]
 
 
 def _hears_alone(strategy: Any) -> bool:
