@@ -83,16 +83,23 @@ class Replays:
         arr = summary(equity, year)["arr"]
         return {"arr": arr, "lead": arr - self._baselines[start]}
 
+    def _equity(self, entry: ComparisonRow, start: int, account: Account, memo: Any) -> Floats:
+        replay = Replay(self.market, start, account)
+        return replay.equity(entry.strategy, entry.params, entry.signals, memo)
+
     def _starts(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
         """The same scores, traded from each of the first few bars."""
-        rows = []
-        for offset in range(min(_STARTS, (len(self.market) - self.start) // 2)):
-            start = self.start + offset
-            replay = Replay(self.market, start, self.account)
-            equity = replay.equity(entry.strategy, entry.params, entry.signals, memo)
-            where = {"offset": offset, "date": self.market.dates[start]}
-            rows.append(where | self._arr_and_lead(equity, start))
-        return pd.DataFrame(rows)
+        starts = range(self.start, self.start + min(_STARTS, (len(self.market) - self.start) // 2))
+        works = [partial(self._equity, entry, start, self.account, memo) for start in starts]
+        # The first is traded here, since another process would keep what it learned.
+        curves = [work() for work in works[:1]]
+        jobs = 1 if Replay.by_table(entry.strategy) else self.threads
+        curves += side_by_side(works[1:], jobs, "strategy")
+        return pd.DataFrame(
+            {"offset": start - self.start, "date": self.market.dates[start]}
+            | self._arr_and_lead(curve, start)
+            for start, curve in zip(starts, curves, strict=True)
+        )
 
     def _capacity(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
         """Smaller and larger accounts, with market impact. The baseline keeps the study's size."""
@@ -101,16 +108,14 @@ class Replays:
         # An allocator that decides day by day may weigh the account's size, so it is asked.
         asked = Replay.supports(entry.strategy) and not Replay.by_table(entry.strategy)
         asked = asked and self._is_quick(entry)
-
-        def equity(terms: dict[str, float]) -> Floats:
-            replay = Replay(self.market, self.start, self.account.model_copy(update=terms))
-            if asked:
-                return replay.equity(entry.strategy, entry.params, entry.signals, memo)
-            return equity_of(replay.context, schedule)
-
         sizes = [{"cash": size * self.account.cash, "impact": impact} for size in _SIZES]
-        works = [partial(equity, terms) for terms in sizes]
-        curves = side_by_side(works, self.threads if asked else 1, "strategy")
+        accounts = [self.account.model_copy(update=terms) for terms in sizes]
+        if asked:
+            works = [partial(self._equity, entry, self.start, one, memo) for one in accounts]
+            curves = side_by_side(works, self.threads, "strategy")
+        else:
+            contexts = (Replay(self.market, self.start, one).context for one in accounts)
+            curves = [equity_of(context, schedule) for context in contexts]
         return pd.DataFrame(
             terms | self._arr_and_lead(curve, self.start)
             for terms, curve in zip(sizes, curves, strict=True)

@@ -46,7 +46,7 @@ class NetReturn(Mandate, plugfolio.Allocator):
             self._check(day)
         self._rebalances += 1
         centre = weights if self.market_neutral else baseline_weights(day, self._baseline)
-        columns = np.flatnonzero(day.signals.eligible[-1] | (centre != 0) | (day.weights != 0))
+        columns = np.flatnonzero(day.eligible | (centre != 0) | (day.weights != 0))
         costs, problem = day.costs, self._problem(day, columns, centre[columns])
         lots = Lots(
             costs.lot[columns],
@@ -115,7 +115,7 @@ class NetReturn(Mandate, plugfolio.Allocator):
         self._had_a_view |= bool(gain.any())
 
         # What has left the index may be kept. What a universe filter leaves out has to go.
-        eligible = day.signals.eligible[-1, columns]
+        eligible = day.eligible[columns]
         kept = held * (eligible | ~day.column("member")[columns])
         lower, upper = self.bounds(centre, kept, eligible, eligible & day.shortable[columns])
         sectors = np.full(len(columns), -1)

@@ -84,6 +84,11 @@ class DecisionDay:
         return costs_on(self._run.ledger.context, self.row, self.equity)
 
     @property
+    def eligible(self) -> Bools:
+        """True for a symbol in the model's universe today."""
+        return self._run.signals.eligible[self.row].copy()
+
+    @property
     def tradable(self) -> Bools:
         """False for a symbol that is halted, delisted or not yet listed."""
         return self._run.ledger.bars.closed[self.row] == 0
