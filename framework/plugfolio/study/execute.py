@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from plugfolio.arrays import Floats
+from plugfolio.engine.adapter.strategy import wrapped_allocator
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.errors import InputError, LookAheadError, PlugfolioError
@@ -22,7 +23,7 @@ from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
 from plugfolio.study.trading import full_audit, trade_and_audit
 from plugfolio.walkforward.audit import AuditResult
-from plugfolio.walkforward.calls import blamed
+from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
 
@@ -236,6 +237,11 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
             run.equity = replay.equity(trading.strategy, trading.params, run.signals)
             run.periods_per_year = replay.context.periods_per_year
 
+    def seeded(run: ModelRun) -> None:
+        with globals_restored():
+            seed_globals(run.plan.model.seed_for("strategy"))
+            quickly(run)
+
     for alike in by_account(runs):
         replay = Replay(experiment.market, experiment.start, alike[0].plan.account)
         for kind in grouped(alike, lambda run: run.plan.trading.strategy):
@@ -246,4 +252,4 @@ def _trade(experiment: Experiment, runs: list[ModelRun], options: RunOptions) ->
             else:
                 # An allocator is shown no later bar. Any other strategy may look ahead under one
                 # setting alone, so each of its variants is audited.
-                yield from map(quickly if Replay.supports(strategy) else in_full, kind)
+                yield from map(seeded if wrapped_allocator(strategy) else in_full, kind)

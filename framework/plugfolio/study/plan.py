@@ -11,9 +11,9 @@ from typing import Any
 
 import backtrader as bt
 
+from plugfolio.engine.adapter.params import study_params
+from plugfolio.engine.adapter.strategy import as_strategy, wrapped_allocator
 from plugfolio.engine.core.account import Account
-from plugfolio.engine.replay import Replay
-from plugfolio.engine.trading import as_strategy, study_params
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.features import build_features, traded_feature
@@ -193,7 +193,7 @@ class PlanBuilder:
         if all(key is None for key in (own.forecaster, own.signals, own.blend, own.strategy)):
             period = {key: value for key, value in trading.params.items() if key == "every"}
             trading = self._strategy({"use": "equal-weight", **period})
-        if own.sizer is not None and Replay.supports(trading.strategy):
+        if own.sizer is not None and wrapped_allocator(trading.strategy):
             raise InputError(
                 f'the strategy "{trading.name}" sets target weights, so a sizer would change '
                 "nothing. Drop `sizer`, or give a strategy that calls `buy` and `sell`."
