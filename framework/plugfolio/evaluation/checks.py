@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from plugfolio.result.formats import (
     chance,
@@ -52,12 +51,6 @@ def baseline_of(roster: Roster, name: str) -> str:
     return "the benchmark" if kind == BENCHMARK else kind
 
 
-def rows_of(roster: Roster, name: str, table: str) -> pd.DataFrame:
-    """A model's rows in one of the result's tables; empty if it has none."""
-    rows = roster.result.tables.get(table, pd.DataFrame(columns=["name"]))
-    return rows[rows["name"] == name]
-
-
 def _lead(roster: Roster, name: str) -> Check:
     title = f"Lead over {baseline_of(roster, name)}"
     # The best of several models clears a 95% test by chance far more often than one does.
@@ -95,7 +88,7 @@ def _random(rank: float) -> Check:
 
 
 def _starts(roster: Roster, name: str) -> Check | None:
-    starts = rows_of(roster, name, "starts")
+    starts = roster.table("starts", name)
     if len(starts) < 2 or starts["lead"].isna().any():
         return None
     low, high = starts["lead"].min(), starts["lead"].max()

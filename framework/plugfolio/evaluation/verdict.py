@@ -117,7 +117,9 @@ def _headline(roster: Roster, best: _Standing) -> str:
         return f"{subject} did not beat {baseline}{place}."
     margin = _margin(roster, best, roster.baseline(name))
     headline = f"{subject} beat {baseline} by {margin}{place}, {best.doubt}."
-    if roster.figure(name, "excess") <= -LEAST_LEAD and (index := _row(roster, name, BENCHMARK)):
+    if roster.figure(name, "excess") <= -LEAST_LEAD and (
+        index := roster.baseline_row(name, BENCHMARK)
+    ):
         headline += f" It trailed the benchmark by {_margin(roster, best, index)}."
     return headline
 
@@ -130,15 +132,6 @@ def _margin(roster: Roster, standing: _Standing, other: str) -> str:
     gap = percent(abs(roster.figure(name, metric) - roster.figure(other, metric)))
     bars = counted(roster.result.equity[name].count(), "bar")
     return f"{gap} over {bars}" if is_short else f"{gap} a year"
-
-
-def _row(roster: Roster, name: str, kind: str) -> str | None:
-    """The baseline row of this kind that goes with the model, if there is one."""
-    origins = roster.result.record.origins
-    rows = [row for row, own in roster.baselines.items() if own == kind]
-    if roster.result.record.differences:
-        rows = [row for row in rows if origins.get(row) == origins.get(name)]
-    return next(iter(rows), None)
 
 
 def _summary(roster: Roster, best: _Standing, grades: dict[str, Grade]) -> str:
@@ -155,7 +148,7 @@ def _summary(roster: Roster, best: _Standing, grades: dict[str, Grade]) -> str:
         f"Its worst fall was {falls[0]}, against {falls[1]}.",
     ]
     sentences += _against_benchmark(roster, best)
-    if (held := _row(roster, name, BUY_AND_HOLD)) and held != roster.baseline(name):
+    if (held := roster.baseline_row(name, BUY_AND_HOLD)) and held != roster.baseline(name):
         sentences.append(f"Buy-and-hold returned {percent(roster.figure(held, metric))} {span}.")
     if best.has_lead and count > 1:
         ahead = sum(grade != "behind" for grade in grades.values())
@@ -173,7 +166,7 @@ def _summary(roster: Roster, best: _Standing, grades: dict[str, Grade]) -> str:
 
 def _against_benchmark(roster: Roster, standing: _Standing) -> list[str]:
     name = standing.name
-    index, excess = _row(roster, name, BENCHMARK), roster.figure(name, "excess")
+    index, excess = roster.baseline_row(name, BENCHMARK), roster.figure(name, "excess")
     if index is None or np.isnan(excess) or standing.idle:
         return []
     return [
