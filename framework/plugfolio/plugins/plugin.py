@@ -14,6 +14,7 @@ from plugfolio.data.market import Market
 from plugfolio.errors import InputError, PluginError
 from plugfolio.host.registry import Registry
 from plugfolio.plugins.estimators import EstimatorForecaster, EstimatorReducer
+from plugfolio.plugins.protocols import FindsFirstRow
 from plugfolio.plugins.settings import checked_settings
 from plugfolio.plugins.traits import Traits
 
@@ -55,7 +56,8 @@ class Plugin:
     def first_row(self, market: Market, row: int) -> int:
         """The first bar of `market` that the plugin reads to work on the rows from `row` on."""
         if self.has("first_row"):
-            return int(self.prototype.first_row(market, row))
+            finder: FindsFirstRow = self.prototype
+            return int(finder.first_row(market, row))
         if self.traits.lookback is None:
             return 0
         return max(0, row - max(self.traits.lookback, self.traits.feature_lookback or 0))

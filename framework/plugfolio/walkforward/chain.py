@@ -15,42 +15,14 @@ from plugfolio.errors import Abstain
 from plugfolio.features.panel import Panel, Target
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import Output, Outputs
-from plugfolio.walkforward.calls import as_grid, blamed, seed_globals
+from plugfolio.walkforward.calls import blamed
 from plugfolio.walkforward.copies import pickled
 from plugfolio.walkforward.fitted import FittedChain
-from plugfolio.walkforward.labels import make_target, thinned
+from plugfolio.walkforward.labels import make_target
 from plugfolio.walkforward.model import Fold, Model
+from plugfolio.walkforward.stage import Stage
 
 _FEWEST_ROWS_A_SYMBOL = 30
-
-
-@dataclass(eq=False)
-class Stage:
-    """A plugin's own copy for one fold, and for one symbol if the model splits."""
-
-    plugin: Plugin
-    instance: Any
-    seed: int
-    key: tuple[int, str]
-    where: str
-
-    def call(self, method: str, *arguments: Any) -> Any:
-        if not self.plugin.traits.releases_gil:
-            seed_globals(self.seed)
-        with blamed(self.plugin, self.where):
-            return getattr(self.instance, method)(*arguments)
-
-    def fit(self, panel: Panel, wanted: Bools, target: Target) -> None:
-        if self.plugin.kind == "forecaster" and not self.plugin.traits.uses_weights:
-            target = thinned(target, self.seed)
-        self.call("fit", replace(panel, wanted=sealed(wanted)), target)
-
-    def reduce(self, panel: Panel, wanted: Bools) -> Panel:
-        reduced = self.call("reduce", replace(panel, wanted=sealed(wanted)))
-        with blamed(self.plugin, self.where):
-            if not isinstance(reduced, Panel):
-                raise TypeError("`reduce` must return `panel.with_features(x, names)`.")
-            return panel.with_features(reduced.x, reduced.names, reduced.categorical)
 
 
 @dataclass(eq=False)
@@ -102,17 +74,8 @@ class Chain:
 
     def exhibits(self) -> dict[str, Any]:
         """What the stages have to show in the report, by title."""
-        if self.pooled is None:
-            return {}
-        exhibits = {}
-        for stage in self.stages:
-            if stage.plugin.has("explain"):
-                given, symbol = stage.call("explain"), stage.key[1]
-                with blamed(stage.plugin, stage.where):
-                    for title, exhibit in dict(given or {}).items():
-                        name = f"{stage.plugin.name}: {title}" + (f" ({symbol})" if symbol else "")
-                        exhibits[name] = exhibit
-        return exhibits
+        stages = [] if self.pooled is None else self.stages
+        return {title: shown for stage in stages for title, shown in stage.exhibits().items()}
 
     def packed(self) -> bytes | None:
         """The fitted plugins as a pickled `FittedChain`, or None if they cannot be pickled."""
@@ -167,10 +130,7 @@ class Chain:
     def _fit(self, history: Panel, columns: Iterable[int]) -> None:
         model, market = self._model, history.market
         if self.universe and self.universe.plugin.has("select"):
-            self._selected = np.zeros(len(market.symbols), bool)
-            chosen = self.universe.call("select", market)
-            with blamed(self.universe.plugin, self._where):
-                self._selected[market.positions(chosen)] = True
+            self._selected = self.universe.select(market)
         history = self._filtered(history)
         stages = [self._stage(p, i) for i, p in enumerate(model.stages[: model.pooled_stages])]
         if not model.learns and not model.splits:
@@ -208,9 +168,7 @@ class Chain:
             return panel
         passes = self._selected
         if passes is None:
-            mask = self.universe.call("mask", panel.market)
-            with blamed(self.universe.plugin, self._where):
-                passes = as_grid(mask, panel.market) > 0
+            passes = self.universe.mask(panel.market)
             if forecast:
                 _record(forecast, self.universe, panel, passes[forecast.start :].astype(float))
         return replace(panel, eligible=sealed(panel.eligible & passes))
@@ -260,11 +218,9 @@ def _run_stages(
             _record(forecast, stage, panel, panel.x[start:].copy(), wanted[start:])
             panel = _pinned(panel, forecast, stage)
         else:
-            scores = stage.call("forecast", replace(panel, wanted=sealed(wanted)), start)
-            with blamed(stage.plugin, stage.where):
-                forecast.scores[:, span] = as_grid(scores, panel.market, start)
+            forecast.scores[:, span] = stage.forecast(panel, wanted, start)
             _record(forecast, stage, panel, forecast.scores[:, span].copy())
-            forecast.abstentions.update(getattr(stage.instance, "abstentions_", {}))
+            forecast.abstentions.update(stage.abstentions)
     return panel
 
 

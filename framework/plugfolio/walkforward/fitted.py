@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from plugfolio.errors import PlugfolioError
 from plugfolio.plugins.estimators import EstimatorAdapter
+from plugfolio.plugins.protocols import HasImportances
 
 # What each task of the last fold pickled; for a blend, that of each part.
 Packed = Sequence[bytes | None] | Mapping[Any, "Packed"]
@@ -26,19 +27,19 @@ class FittedChain(Sequence[Any]):
     forecaster: Any = None
     # Under `per_symbol`, the stages that each symbol has to itself.
     by_symbol: Mapping[str, FittedChain] = field(default_factory=dict, repr=False)
-    _importances: Callable[[], Any] = field(default=dict, repr=False)
+    _explained: HasImportances | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, date: pd.Timestamp, reducers: Sequence[Any], forecaster: Any) -> FittedChain:
         """From the stages as the host calls them, with estimators inside their adapters."""
-        importances = getattr(forecaster, "importances", dict)
-        return cls(date, None, tuple(map(_bare, reducers)), _bare(forecaster), {}, importances)
+        explained = forecaster if hasattr(forecaster, "importances") else None
+        return cls(date, None, tuple(map(_bare, reducers)), _bare(forecaster), {}, explained)
 
     @property
     def importances(self) -> pd.Series:
         """How much the forecaster relies on each feature, largest first. Empty if it cannot say."""
-        used = pd.Series(self._importances(), dtype=float)
-        return used.sort_values(key=abs, ascending=False, kind="stable")
+        used = {} if self._explained is None else self._explained.importances()
+        return pd.Series(used, dtype=float).sort_values(key=abs, ascending=False, kind="stable")
 
     def __getitem__(self, position: Any) -> Any:
         return [*self.reducers, self.forecaster][: len(self)][position]
