@@ -1,9 +1,12 @@
-"""The `boosted-trees` forecaster."""
+"""The `boosted-trees` forecaster.
+
+LightGBM takes half a second to import, and a model from the cache forecasts without it.
+"""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any
 
-import lightgbm
 import numpy as np
 import pandas as pd
 from pydantic import Field, FiniteFloat, NonNegativeInt
@@ -50,12 +53,21 @@ class BoostedTrees(RankModel):
     seed: NonNegativeInt | None = None
 
     def learn(self, rows: Rows, ranks: plugfolio.Floats) -> None:
+        import lightgbm
+
         self.trees_ = self._best_count(rows, ranks, *rows.trial) if rows.trial else self.trees
         examples = lightgbm.Dataset(rows.x, ranks, weight=rows.weights)
-        self.booster_ = lightgbm.train(self._settings, examples, self.trees_)
-        if not self.booster_.feature_importance().any():
+        booster = lightgbm.train(self._settings, examples, self.trees_)
+        self.gains_, self.text_ = booster.feature_importance("gain"), booster.model_to_string()
+        if not self.gains_.any():
             raise plugfolio.Abstain("no feature splits the training rows")
-        self.tables_ = TreeTables.of(self.booster_.model_to_string())
+        self.tables_ = TreeTables.of(self.text_)
+
+    @cached_property
+    def booster_(self) -> Any:
+        import lightgbm
+
+        return lightgbm.Booster(model_str=self.text_)
 
     def predict(self, rows: Rows) -> plugfolio.Floats:
         if rows.x.dtype == np.float32 and self.leaves <= MOST_LEAVES:
@@ -66,8 +78,7 @@ class BoostedTrees(RankModel):
         return self.gains(self.names_)
 
     def gains(self, names: tuple[str, ...]) -> pd.Series:
-        gains = self.booster_.feature_importance("gain")
-        return pd.Series(gains / gains.sum(), names, name="share of gain")
+        return pd.Series(self.gains_ / self.gains_.sum(), names, name="share of gain")
 
     def explain(self) -> dict[str, Any]:
         shown: dict[str, Any] = {"Most used features": largest(self.importances())}
@@ -91,6 +102,8 @@ class BoostedTrees(RankModel):
 
     def _best_count(self, rows: Rows, ranks: plugfolio.Floats, early: slice, late: slice) -> int:
         """The number of trees, fitted on the early rows, with the least error on the late ones."""
+        import lightgbm
+
         examples = lightgbm.Dataset(rows.x[early], ranks[early], weight=rows[early].weights)
         trial = lightgbm.train(
             {**self._settings, "metric": "l2"},

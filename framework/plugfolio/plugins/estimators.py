@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,13 +79,14 @@ class EstimatorAdapter:
         return getattr(_tags(self.estimator), "estimator_type", None) == "classifier"
 
     def _seeded_clone(self) -> Any:
+        if not hasattr(self.estimator, "get_params"):
+            return copy.deepcopy(self.estimator)
         from sklearn.base import clone
 
         estimator = clone(self.estimator, safe=False)
-        if hasattr(estimator, "get_params"):
-            params = estimator.get_params()
-            unset = [key for key in params if key.endswith("random_state") and params[key] is None]
-            estimator.set_params(**dict.fromkeys(unset, self.seed))
+        params = estimator.get_params()
+        unset = [key for key in params if key.endswith("random_state") and params[key] is None]
+        estimator.set_params(**dict.fromkeys(unset, self.seed))
         learner = nested(estimator)[-1]
         is_lightgbm = type(learner).__module__.startswith("lightgbm.")
         if is_lightgbm and not {"verbose", "verbosity"} & learner.get_params().keys():

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from plugfolio.arrays import Floats
 from plugfolio.walkforward.signals import Signals
@@ -49,6 +48,8 @@ def _standardised(scores: Floats) -> Floats:
 
 def _normal_scores(scores: Floats, counts: Floats) -> Floats:
     """Each day's ranks as standard normal quantiles, measured from where a zero would rank."""
+    from scipy.special import ndtri  # A tenth of a second, which few studies need to spend.
+
     ranks = pd.DataFrame(scores).rank(axis=1).to_numpy()
     rank_of_zero = 0.5 + (scores < 0).sum(axis=1) + (scores == 0).sum(axis=1) / 2
     centre = ndtri(rank_of_zero[:, None] / (counts + 1))
