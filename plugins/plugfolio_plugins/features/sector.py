@@ -1,6 +1,7 @@
 """The `sector` features."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -17,6 +18,8 @@ class Sector:
     """
 
     column: str = "sector"
+
+    lookback: ClassVar[int] = 0
 
     def __call__(self, market: plugfolio.Market) -> dict[str, plugfolio.Bools]:
         if self.column not in market.labels:

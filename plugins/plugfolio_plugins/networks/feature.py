@@ -26,6 +26,10 @@ class ClusterLabels(Recipe):
     clusters: Annotated[int, Field(ge=2, le=100)] = 8
     every: PositiveInt = 125
 
+    def first_row(self, market: plugfolio.Market, row: int) -> int:
+        """Each network's labels follow on from the one before, back to the market's first."""
+        return 0
+
     def __call__(self, market: plugfolio.Market) -> dict[str, plugfolio.Bools]:
         labels = np.full(market.shape, _NO_LABEL, np.int8)
         latest = np.full(len(market.symbols), _NO_LABEL)

@@ -48,16 +48,16 @@ class Recipe:
 
         Raises Abstain where too few can.
         """
-        rows = slice(max(0, row - self.window), row + 1)
+        market = market.window(max(0, row - self.window), row + 1)
         # A gap leaves the next return unknown too, since that one spans several days.
-        returns = np.diff(np.log(market.array("close")[rows]), axis=0)
+        returns = np.diff(np.log(market.array("close")), axis=0)
         days = np.isfinite(returns).sum(axis=0)
-        eligible = market.eligible[row]
+        eligible = market.eligible[-1]
         needed = max(FEWEST_DAYS, _LEAST_COVERAGE * days.max(where=eligible, initial=0))
         highest = np.fmax.reduce(returns, axis=0, initial=-np.inf)
         lowest = np.fmin.reduce(returns, axis=0, initial=np.inf)
         faults = {
-            "not a member on the last day": ~market.array("member")[row],
+            "not a member on the last day": ~market.array("member")[-1],
             "did not trade on the last day": ~eligible,
             "too few returns in the window": days < needed,
             "constant returns": highest - lowest < 1e-12,
@@ -72,7 +72,7 @@ class Recipe:
                 f"a network needs {FEWEST_STOCKS} stocks that trade that day and have moved over "
                 f"at least {FEWEST_DAYS} returns"
             )
-        table = pd.DataFrame(returns[:, usable], market.dates[rows][1:], reasons.index[usable])
+        table = pd.DataFrame(returns[:, usable], market.dates[1:], reasons.index[usable])
         return table, reasons[~usable].to_frame("reason")
 
     def measure(self, returns: pd.DataFrame) -> pd.DataFrame:
