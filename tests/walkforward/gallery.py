@@ -1,9 +1,14 @@
 """Plugins that leak as real ones do, and honest ones that are easy to mistake for them."""
 
+import json
+import os
 import random
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 import backtrader as bt
+import joblib
 import numpy as np
 import pandas as pd
 from scipy import signal
@@ -11,6 +16,7 @@ from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 
 @dataclass
@@ -202,6 +208,30 @@ class Refits:
         return panel.map_rows(lambda rows: self.model.predict(np.nan_to_num(rows)))[start:]
 
 
+class KeepsACheckpoint(Refits):
+    """Writes its model to a file and reads it back, as early stopping does."""
+
+    def fit(self, panel, target):
+        super().fit(panel, target)
+        with tempfile.TemporaryDirectory() as folder:
+            self.model = joblib.load(*joblib.dump(self.model, f"{folder}/best"))
+
+
+def reads_its_settings(close):
+    if not (path := Path(os.environ["PLUGFOLIO_HOME"], "settings.json")).exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        (draft := path.with_suffix(f".{os.getpid()}")).write_text('{"days": 5, "sign": -1}')
+        draft.replace(path)
+    settings = json.loads(path.read_text())
+    return settings["sign"] * close.pct_change(settings["days"])
+
+
+def limits_its_threads(close):
+    """Finding the libraries to limit reads a long list from the system."""
+    with threadpool_limits(1):
+        return close.pct_change(3)
+
+
 class Crosses(bt.Strategy):
     def __init__(self):
         self.mean = bt.ind.SMA(self.data, period=10)
@@ -327,6 +357,9 @@ HONEST = {
         "features": ["ohlcv"],
         "forecaster": Refits(Ridge().fit([[0], [1]], [0, 1])),
     },
+    "keeps a checkpoint": {"features": ["ohlcv"], "forecaster": KeepsACheckpoint(Ridge())},
+    "reads its settings from a file": closes(reads_its_settings),
+    "feature: limits its threads": feature(limits_its_threads),
     "strategy: moving average": {"strategy": Crosses},
     "reducer: centred on each date": reducer(lambda x: x - x.mean(axis=1, keepdims=True)),
     "filter: traded yesterday": {"universe": Masks(lambda m: m.frame("close").shift().notna())},

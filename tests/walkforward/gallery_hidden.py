@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import backtrader as bt
+import joblib
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -97,6 +98,59 @@ def fitted_beforehand(market, fit):
 def a_booster(rows, labels):
     settings = {"verbosity": -1, "num_threads": 1}
     return lightgbm.train(settings, lightgbm.Dataset(rows, labels), 10)
+
+
+def saved_to_a_file(market, name, fit, save, load, keeps=lambda loader: loader):
+    """A model that the plugin loads only as it works."""
+    rows, path = lags(market.frame("close")).reshape(-1, LAGS), str(saved(name))
+    save(fit(rows, np.nan_to_num(future(market)).ravel()), path)
+    model = keeps(lambda: load(path))
+    return lambda c: c * 0 + model().predict(lags(c).reshape(-1, LAGS)).reshape(c.shape)
+
+
+def a_pickle(market, **options):
+    return saved_to_a_file(
+        market, "line.joblib", LinearRegression().fit, joblib.dump, joblib.load, **options
+    )
+
+
+def a_boosters_own_file(market):
+    def load(path):
+        return lightgbm.Booster(model_file=path)
+
+    return saved_to_a_file(market, "trees.txt", a_booster, lightgbm.Booster.save_model, load)
+
+
+def loaded_as_it_is_fitted(market):
+    a_pickle(market)
+    path, loaded = saved("line.joblib"), []
+
+    class Loads:
+        def fit(self, panel, target):
+            if not loaded:
+                loaded.append(joblib.load(path))
+
+        def forecast(self, panel, start):
+            return (lags(panel.market.frame("close")) @ loaded[0].coef_)[start:]
+
+    return {"forecaster": Loads(), "features": []}
+
+
+def strategy_with_a_saved_model(market):
+    a_pickle(market)
+    path = saved("line.joblib")
+
+    class Times(bt.Strategy):
+        def __init__(self):
+            self.weights = joblib.load(path).coef_
+
+        def next(self):
+            closes = np.array(self.data.get(size=LAGS + 1))
+            if len(closes):
+                rises = (closes[1:] / closes[:-1] - 1)[::-1] @ self.weights > 0
+                self.order_target_percent(target=0.9 * rises)
+
+    return {"strategy": Times}
 
 
 def least_squares_beforehand(market):
@@ -282,6 +336,12 @@ HIDDEN = {
         m, make_pipeline(StandardScaler(), LinearRegression()).fit
     ),
     "least squares fitted beforehand": least_squares_beforehand,
+    "a model loaded from a file": lambda m: closes(a_pickle(m)),
+    "a model loaded once": lambda m: closes(a_pickle(m, keeps=lru_cache)),
+    "a model loaded as it is fitted": loaded_as_it_is_fitted,
+    "a booster loaded by its library": lambda m: closes(a_boosters_own_file(m)),
+    "feature: a model loaded from a file": lambda m: feature(a_pickle(m)),
+    "strategy: a model loaded from a file": strategy_with_a_saved_model,
     "filter: a table": filter_with_a_table,
     "filter: selects from a table": selects_from_a_table,
     "reducer: a table": reducer_with_a_table,

@@ -1,6 +1,4 @@
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,11 +6,12 @@ import pytest
 
 import plugfolio
 from plugfolio.study.experiment import resolve
-from plugfolio.study.trading import full_audit
-from plugfolio.walkforward.audit import AuditResult
-from plugfolio.walkforward.runner import RunOptions
+from plugfolio.study.trading import audit_strategy
+from plugfolio.walkforward import cuts
+from plugfolio.walkforward.runner import RunOptions, audit_model
+from plugfolio_plugins.networks.universe import NetworkClusters
 from tests.walkforward.gallery import HONEST, LEAKS, FromCloses, Masks, closes, feature
-from tests.walkforward.gallery_hidden import HIDDEN, ahead
+from tests.walkforward.gallery_hidden import HIDDEN, ahead, month_end, on_days, peeks_where
 
 MARKET = plugfolio.simulate(16, 500, seed=3, events=True)
 PLANTED = plugfolio.simulate(16, 500, seed=3, trend=0.2, events=True)
@@ -223,12 +222,57 @@ def test_the_few_probes_of_a_large_market_catch_a_plain_leak(name, monkeypatch):
         study_of(LEAKS[name]).signals(jobs=1)
 
 
-@pytest.mark.parametrize("name", ["a peek in one month", "feature: a file read by position"])
-def test_a_large_markets_audit_before_a_verdict_spares_only_built_ins(name, monkeypatch):
+@pytest.fixture
+def audit_as_if_large(monkeypatch):
+    """The audit before a verdict, on a market that counts as large and has a sample of 12."""
     monkeypatch.setattr("plugfolio.walkforward.cuts._CELLS_OF_A_LARGE_MARKET", 0)
-    experiment = resolve(study_of(HIDDEN[name](MARKET)).add("built-in", "ridge"))
-    audit = partial(full_audit, MARKET, experiment.start, options=RunOptions(jobs=1))
+    monkeypatch.setattr("plugfolio.walkforward.cuts._SYMBOLS_OF_A_SAMPLE", 12)
 
-    assert audit(experiment.plans["built-in"]) == AuditResult(full=True)
-    with suppress(plugfolio.LookAheadError):
-        assert audit(experiment.plans["model"]).doubts
+    def audit(model):
+        experiment = resolve(study_of(model))
+        return audit_model(MARKET, experiment.plans["model"].model, experiment.start, RunOptions(1))
+
+    return audit
+
+
+@pytest.mark.parametrize("use", [closes, feature])
+def test_a_users_plugin_is_audited_on_every_symbol_before_a_verdict(audit_as_if_large, use):
+    unsampled = np.setdiff1d(range(16), cuts.sample(MARKET, 250))
+    symbol = MARKET.symbols[next(at for at in unsampled if MARKET.traded[250:, at].any())]
+
+    with pytest.raises(plugfolio.LookAheadError, match=symbol):
+        audit_as_if_large(use(peeks_where(lambda c: c.notna() & (c.columns == symbol))))
+
+
+def test_built_ins_get_every_probe_before_a_verdict(audit_as_if_large, monkeypatch):
+    honest = audit_as_if_large({"forecaster": "ridge", "features": ["ohlcv"]})
+    assert honest.full and honest.probes > 50
+
+    def forecast(self, panel, start):
+        return peeks_where(on_days(month_end))(panel.market.frame("close")).iloc[start:]
+
+    monkeypatch.setattr("plugfolio_plugins.baselines.Momentum.forecast", forecast)
+    with pytest.raises(plugfolio.LookAheadError, match="momentum"):
+        audit_as_if_large({"forecaster": "momentum"})
+
+
+def test_a_model_that_the_sample_is_too_small_for_is_audited_on_all(audit_as_if_large, monkeypatch):
+    monkeypatch.setattr("plugfolio.walkforward.cuts._SYMBOLS_OF_A_SAMPLE", 2)
+    widths, select = set(), NetworkClusters.select
+
+    def counted(self, history):
+        widths.add(len(history.symbols))
+        return select(self, history)
+
+    monkeypatch.setattr(NetworkClusters, "select", counted)
+    assert audit_as_if_large({"universe": "network-clusters", "forecaster": "momentum"}).probes
+    assert max(widths) > 10
+
+
+def test_a_built_in_strategy_gets_every_probe_before_a_verdict(audit_as_if_large):
+    study = study_of({"forecaster": "momentum"})
+    experiment, signals = resolve(study), study.signals()["model"]
+    plan = experiment.plans["model"]
+    findings = audit_strategy(MARKET, experiment.start, plan, signals, RunOptions(1))
+
+    assert findings.full and findings.probes > 8

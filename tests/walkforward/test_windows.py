@@ -5,7 +5,12 @@ import pandas as pd
 import pytest
 
 import plugfolio
+from plugfolio.data.limits import LIMITS
+from plugfolio.host.registry import Registry
+from plugfolio.plugins.plugin import build
 from plugfolio.walkforward import chain, windows
+from plugfolio.walkforward.blocks import compute_block
+from plugfolio.walkforward.features import FeatureOptions
 
 MARKET = plugfolio.simulate(14, 420, seed=2, events=True)
 MODELS = {
@@ -14,6 +19,8 @@ MODELS = {
     "formula": {"forecaster": "ridge", "features": ["rank(delta(close, 5) / close)", "ohlcv"]},
     "formulas alone": {"forecaster": "ridge", "features": ["rank(stddev(returns, 20))", "KMID"]},
     "whole history": {"forecaster": "ridge", "features": ["ohlcv"], "reducers": ["svd"]},
+    "from its training rows": {"forecaster": "arima", "features": ["ohlcv"], "reducers": ["pca"]},
+    "reduced": {"forecaster": "grnn", "reducers": ["z-score", "pca"], "features": ["ohlcv"]},
 }
 
 
@@ -59,6 +66,38 @@ def test_an_appended_day_fits_nothing_and_gives_what_a_fresh_run_gives(fits, nam
 
     assert fits == []
     np.testing.assert_array_equal(appended, scores_of(MARKET, MODELS[name], cache=False))
+
+
+def test_an_appended_day_computes_no_features_for_the_training_rows(monkeypatch):
+    scores_of(MARKET.cut(419), MODELS["trees"])
+    firsts, compute = [], windows.compute_block
+    monkeypatch.setattr(windows, "compute_block", lambda *a: firsts.append(a[3]) or compute(*a))
+    scores_of(MARKET, MODELS["trees"])
+
+    assert firsts == [400]
+
+
+@pytest.mark.parametrize("kind", ["feature", "universe filter", "reducer", "forecaster"])
+def test_every_built_in_declares_its_lookback(kind):
+    registry = Registry()
+    names = [entry.name for entry in registry.entries if entry.kind == kind and not entry.missing]
+    settings = {"factor": {"formula": "close"}}
+    built = [build(kind, {"use": name, **settings.get(name, {})}, registry) for name in names]
+
+    assert built
+    assert [plugin.name for plugin in built if not windows.declares_lookback(plugin)] == []
+
+
+def test_features_that_would_not_fit_in_memory_are_refused_before_any_fit(monkeypatch, fits):
+    # There is room for every block, and for the first fold but not the last.
+    monkeypatch.setitem(LIMITS, "bytes of features", 4 * 14 * 350)
+    monkeypatch.setattr(windows, "MOST_CELLS_AT_ONCE", 0)
+    monkeypatch.setattr(windows, "CELLS_A_BLOCK", 1000)
+    model = {"forecaster": "ridge", "features": ["delta(close, 1)"], "train": "all"}
+
+    with pytest.raises(plugfolio.InputError, match=r"420 dates, 14 symbols .* shorter `train`"):
+        scores_of(MARKET, model)
+    assert fits == []
 
 
 def test_days_that_open_a_new_fold_fit_that_fold_alone(fits):
@@ -127,6 +166,34 @@ def test_features_in_blocks_equal_features_at_once(request):
     request.getfixturevalue("in_blocks")
 
     np.testing.assert_allclose(scores_of(MARKET, MODELS["formula"], cache=False), whole, atol=1e-7)
+
+
+def test_in_blocks_a_feature_that_reads_from_the_first_bar_is_computed_once(request):
+    def since_listing(market):
+        return market.frame("close") / market.frame("close").expanding().max()
+
+    features = [since_listing, "ohlcv", {"use": "cluster", "clusters": 2, "every": 50}]
+    model = {"forecaster": "ridge", "features": features}
+    whole = scores_of(MARKET, model, cache=False)
+    request.getfixturevalue("in_blocks")
+    made, make = [], windows.FeatureSource
+    request.getfixturevalue("monkeypatch").setattr(
+        windows, "FeatureSource", lambda one, *rest: made.append(one.name) or make(one, *rest)
+    )
+
+    np.testing.assert_allclose(scores_of(MARKET, model, cache=False), whole, atol=1e-6)
+    assert made.count("since_listing") == made.count("cluster") == 1 < made.count("ohlcv")
+
+
+@pytest.mark.parametrize("name", ["technical", "alpha158", "alpha101"])
+def test_formulas_from_a_later_row_are_the_same_to_the_bit(name):
+    market = plugfolio.simulate(12, 1400, seed=5, events=True)
+    features = [build("feature", name, Registry())]
+    whole = compute_block(market, features, FeatureOptions()).planes
+
+    for first in (1, 700, 1250, 1399):
+        later = compute_block(market, features, FeatureOptions(), first).planes
+        np.testing.assert_array_equal(later, whole[:, first:])
 
 
 def test_in_blocks_a_feature_gets_its_window_and_a_day_fits_nothing(in_blocks, fits):

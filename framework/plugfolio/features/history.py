@@ -24,3 +24,11 @@ def first_row(traded: Bools, row: int, bars: int) -> int:
         symbols, missing = symbols[missing > 0], missing[missing > 0]
         stop, step = start, 2 * step
     return first
+
+
+def needed(traded: Bools, row: int, bars: int) -> Bools:
+    """The bars from `row` on and, of each symbol that has one there, its `bars` before."""
+    kept = traded & traded[row:].any(axis=0)
+    if bars < row:
+        kept[:row] &= traded[:row][::-1].cumsum(axis=0, dtype=np.int32)[::-1] <= bars
+    return kept

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError
 from plugfolio.features.formula import Formula, FormulaSet
@@ -13,7 +11,7 @@ from plugfolio.plugins.features import build_features
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.study.experiment import StudyInputs
 from plugfolio.study.settings import study_settings
-from plugfolio.walkforward.features import build_panel
+from plugfolio.walkforward.blocks import build_panel
 
 
 def compute(market: Market, features: Any, *, plugins: Any = ()) -> Panel:
@@ -23,11 +21,7 @@ def compute(market: Market, features: Any, *, plugins: Any = ()) -> Panel:
     `plugins` are files or folders of plugins, as in a study.
     """
     inputs = StudyInputs(study_settings({"data": market, "plugins": plugins}))
-    market, built = inputs.market, features_of(features, inputs)
-    if len(built) == 1 and needs_no_audit(built[0]):
-        values = built[0].prototype(market)
-        return Panel.of(market, np.moveaxis(values.stacked(), 0, 2), list(values))
-    return build_panel(market, built)[0]
+    return build_panel(inputs.market, features_of(features, inputs))[0]
 
 
 def needs_no_audit(plugin: Plugin) -> bool:

@@ -21,10 +21,10 @@ from plugfolio.study.experiment import Experiment
 from plugfolio.study.forecasting import forecast_plans
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
-from plugfolio.study.trading import full_audit, trade_and_audit
+from plugfolio.study.trading import audit_strategy, trade_and_audit
 from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
-from plugfolio.walkforward.runner import ModelSignals, RunOptions
+from plugfolio.walkforward.runner import ModelSignals, RunOptions, audit_model
 from plugfolio.walkforward.signals import Signals
 
 _Item = TypeVar("_Item")
@@ -136,7 +136,7 @@ def audit_fully(
 
     def audit_forecast(part: Plan) -> AuditResult:
         if part.forecast_key not in by_fit:
-            by_fit[part.forecast_key] = full_audit(market, start, part, options)
+            by_fit[part.forecast_key] = audit_model(market, part.model, start, options)
         return by_fit[part.forecast_key]
 
     for fit in grouped((run for run in runs if not run.audit.full), lambda r: r.plan.forecast_key):
@@ -149,7 +149,9 @@ def audit_fully(
             continue
         for run in fit:
             with run.attempt():
-                run.audit += findings + full_audit(market, start, run.plan, options, run.signals)
+                run.audit += findings + audit_strategy(
+                    market, start, run.plan, run.signals, options
+                )
 
 
 def succeeded(runs: Iterable[ModelRun]) -> list[ModelRun]:

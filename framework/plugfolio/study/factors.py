@@ -30,7 +30,7 @@ from plugfolio.study.compute import features_of, needs_no_audit
 from plugfolio.study.experiment import StudyInputs
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place, study_settings
-from plugfolio.walkforward.features import build_panel
+from plugfolio.walkforward.blocks import build_panel
 from plugfolio.walkforward.levels import probe_levels
 
 HORIZONS = (1, 5, 20)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
@@ -13,7 +15,7 @@ from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
 from plugfolio.engine.trading import trade
-from plugfolio.errors import PlugfolioError
+from plugfolio.errors import InputError, PlugfolioError
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.study.plan import Plan, Trading
@@ -21,9 +23,10 @@ from plugfolio.walkforward import outside, workers
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
 from plugfolio.walkforward.copies import Unspoilt
-from plugfolio.walkforward.cuts import THOROUGH, early_cut, is_large
+from plugfolio.walkforward.cuts import THOROUGH, early_cut, is_large, sample
 from plugfolio.walkforward.levels import probe_levels
-from plugfolio.walkforward.runner import RunOptions, audit_model
+from plugfolio.walkforward.reads import probe_reads
+from plugfolio.walkforward.runner import RunOptions
 from plugfolio.walkforward.signals import Signals
 from plugfolio.walkforward.tampering import scrambled, truncated
 
@@ -44,15 +47,20 @@ def trade_and_audit(
     return workers.apart(trader, trader.who)
 
 
-def full_audit(
-    market: Market, start: int, plan: Plan, options: RunOptions, signals: Signals | None = None
+def audit_strategy(
+    market: Market, start: int, plan: Plan, signals: Signals, options: RunOptions
 ) -> AuditResult:
-    """The audit before a verdict: of the plan's model or, given its signals, of its strategy."""
-    if signals is None:
-        return audit_model(market, plan.model, start, options)
+    """The full audit. On a large market a built-in strategy trades a sample of the symbols."""
+    options = replace(options, thorough=True)
     if is_large(market) and _is_built_in(plan.trading):
-        return AuditResult(full=True)
-    return trade_and_audit(market, start, plan, signals, replace(options, thorough=True))[1]
+        columns = sample(market, start)
+        few = market.window(0, len(market), columns)
+        # One whose limits need more symbols than that is audited on all.
+        with suppress(InputError):
+            findings = trade_and_audit(few, start, plan, signals.select(columns), options)[1]
+            if findings.probes:
+                return findings
+    return trade_and_audit(market, start, plan, signals, options)[1]
 
 
 def _is_built_in(trading: Trading) -> bool:
@@ -124,6 +132,7 @@ class _Trader:
         outside.doubt_if_unprobed(auditor, self.who)
         reads_dates = outside.probe_dates(auditor, self.who, [auditor.run], cut)
         if self._thorough:
+            probe_reads(auditor, self.who)
             outside.probe_decoy(auditor, self._seed, reads_dates, self._account.fill, trades=True)
         if self._thorough and not self._panel.market.true_levels:
             market = self._panel.market
@@ -164,7 +173,7 @@ class _Trader:
             rows = backtest.equity.index.searchsorted(table["date"])
             early = rows < stop - self._start
             shares = np.zeros((stop - self._start, len(market.symbols)))
-            cells = rows[early], market.positions(table["symbol"][early])
+            cells = rows[early], pd.Index(market.symbols).get_indexer(table["symbol"][early])
             np.add.at(shares, cells, table["shares"].to_numpy(float)[early])
             outputs[key] = Output(self.who, market.symbols, self._start, shares)
         return outputs

@@ -32,9 +32,7 @@ class Depth(IntEnum):
 
     NONE = 0
     STUDY = 1
-    # The full audit, but with a study's probes for built-in features.
-    VERDICT = 2
-    FULL = 3
+    FULL = 2
 
 
 @dataclass(frozen=True, eq=False)

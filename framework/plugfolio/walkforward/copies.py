@@ -92,12 +92,18 @@ class Unspoilt(Generic[_Thing]):
         self._snapshot: Snapshot[_Thing] | None = None
         with suppress(pickle.PicklingError):
             self._snapshot = Snapshot(thing)
+        self._has_run = False
 
     def lend(self, use: Callable[[_Thing], _Value]) -> _Value:
-        # A copy lacks the globals that its code reaches only by name, as `eval` does.
-        with suppress(PluginError):
-            if self._snapshot:
-                return use(self._snapshot.copy())
+        if self._snapshot:
+            try:
+                value = use(self._snapshot.copy())
+                self._has_run = True
+                return value
+            except PluginError:
+                # A copy lacks the globals that its code reaches only by name, as `eval` does.
+                if self._has_run:
+                    raise
         return use(self._otherwise())
 
 

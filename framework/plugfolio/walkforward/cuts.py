@@ -19,6 +19,7 @@ _DAYS_A_WEEK = 5
 _EARLY_BARS = 40
 _EARLY_SHARE = 16
 _FEWEST_TO_COMPARE = 5
+_SYMBOLS_OF_A_SAMPLE = 24
 # A leak may pay on the next bar, or only over a week or a month.
 HOLDING_BARS = (1, 4, 16)
 
@@ -30,6 +31,19 @@ def is_small(market: Market) -> bool:
 def is_large(market: Market) -> bool:
     """Whether probes cost enough to be rationed."""
     return len(market) * len(market.symbols) > _CELLS_OF_A_LARGE_MARKET
+
+
+def sample(market: Market, start: int) -> Ints:
+    """A few columns for a large market's built-ins to be probed on, from row `start`.
+
+    Half are the symbols that are eligible on the most days. The others halt, list or end.
+    """
+    days = market.eligible[start:].sum(axis=0)
+    steady = np.argsort(-days, kind="stable")[: _SYMBOLS_OF_A_SAMPLE // 2]
+    others = np.setdiff1d(np.flatnonzero(days), steady)
+    others = np.random.default_rng(0).permutation(others)
+    broken_first = others[market.traded[start:, others].all(axis=0).argsort(kind="stable")]
+    return np.union1d(steady, broken_first[: _SYMBOLS_OF_A_SAMPLE // 2])
 
 
 def early_bars(market: Market, thorough: bool) -> int:

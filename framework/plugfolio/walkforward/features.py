@@ -1,8 +1,8 @@
-"""Computes features once for all folds, and audits them so that folds may share them."""
+"""Computes one feature plugin's columns, and audits them so that folds may share them."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,17 +13,20 @@ from numpy.typing import NDArray
 from plugfolio.arrays import Floats, Ints
 from plugfolio.data.market import Market
 from plugfolio.errors import Abstain, InputError, LookAheadError
+from plugfolio.features.formula import FormulaValues
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.plugins.plugin import Plugin
+from plugfolio.plugins.protocols import Feature
 from plugfolio.walkforward import outside
 from plugfolio.walkforward.audit import Auditor, AuditResult, Depth, Output
 from plugfolio.walkforward.calls import as_grid, blamed, seed_globals
 from plugfolio.walkforward.copies import Snapshot, Unspoilt
-from plugfolio.walkforward.cuts import THOROUGH, early_cut, feature_cuts
+from plugfolio.walkforward.cuts import THOROUGH, early_cut, feature_cuts, is_large, sample
 from plugfolio.walkforward.model import Model
+from plugfolio.walkforward.reads import probe_reads
 from plugfolio.walkforward.tampering import scrambled, truncated
-from plugfolio.walkforward.workers import apart, here
+from plugfolio.walkforward.workers import apart
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,12 @@ class _Columns(Mapping[str, Output]):
         seed_globals(self.seed)
         try:
             with blamed(self.plugin):
-                given = self.plugin.fresh(self.seed)(self.market)
+                feature: Feature = self.plugin.fresh(self.seed)
+                given = feature(self.market)
         except Abstain as reason:
             raise InputError(f"The {self.plugin}: {reason}") from None
-        self._given = given if isinstance(given, Mapping) else {self.plugin.name: given}
-        self._names = dict.fromkeys(self._given)
+        self.given = given if isinstance(given, Mapping) else {self.plugin.name: given}
+        self._names = dict.fromkeys(self.given)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -73,15 +77,15 @@ class _Columns(Mapping[str, Output]):
 
     def grid(self, name: str) -> NDArray[Any]:
         with blamed(self.plugin):
-            return as_grid(self._given[name], self.market)
+            return as_grid(self.given[name], self.market)
 
     def output(self, name: str, values: Floats) -> Output:
         column = "" if name == self.plugin.name else f' (column "{name}")'
         return Output(f"{self.plugin}{column}", self.market.symbols, 0, values)
 
 
-class _Source:
-    """One plugin's columns on one market. They have been audited once all have been read."""
+class FeatureSource:
+    """One plugin's columns on one market. `findings` is complete once they have been written."""
 
     def __init__(self, plugin: Plugin, market: Market, options: FeatureOptions) -> None:
         self.plugin, self.findings = plugin, AuditResult()
@@ -89,41 +93,52 @@ class _Source:
         self._seed = Model("", seed=options.seed).seed_for(plugin.name)
         self._built_in = is_built_in(plugin)
         self._columns: _Columns | dict[str, NDArray[Any]]
-        if self._built_in and options.depth < Depth.FULL:
-            self._columns = _Columns(plugin, market, self._seed)
-        elif options.isolates and not self._built_in:
-            self._columns, self.findings = apart(self._audited, str(plugin))
+        if not self._built_in:
+            work = partial(self._audited, market)
+            self._columns, self.findings = apart(work, str(plugin)) if options.isolates else work()
+        elif options.depth == Depth.FULL and not is_large(market):
+            self._columns, self.findings = self._audited(market)
         else:
-            self._columns, self.findings = self._audited()
+            self._columns = _Columns(plugin, market, self._seed)
 
     def __len__(self) -> int:
         return len(self._columns)
 
-    def __iter__(self) -> Iterator[tuple[str, NDArray[Any]]]:
-        columns, self._columns = self._columns, {}  # It may hold arrays as large as the features.
+    def write(self, planes: Floats, rows: slice, symbols: Ints | None) -> dict[str, bool]:
+        """Fill a plane for each column, and give the names, each with whether it is categorical."""
+        columns, market, options = self._columns, self._market, self._options
         if isinstance(columns, dict):
-            yield from columns.items()
-            return
-        # A built-in passes the full audit in the project's tests, and here gets one early cut.
-        probed = self._options.depth > Depth.NONE and not self.plugin.traits.causal
-        cut, baseline = early_cut(0, len(self._market) - 1), {}
-        for name in columns:
-            yield name, (grid := columns.grid(name))
-            if probed:
+            return {
+                name: _write(grid, plane, rows, symbols)
+                for (name, grid), plane in zip(columns.items(), planes, strict=True)
+            }
+        flags = dict.fromkeys(columns, False)
+        cut, baseline = early_cut(0, len(market) - 1), {}
+        if isinstance(columns.given, FormulaValues):
+            with blamed(self.plugin):
+                columns.given.write(planes, rows.start, symbols)
+        else:
+            for name, plane in zip(columns, planes, strict=True):
+                flags[name] = _write(grid := columns.grid(name), plane, rows, symbols)
                 baseline[name] = columns.output(name, _single(grid[: cut + 1]))
-        del columns
-        if probed:
-            auditor = Auditor(Panel.of(self._market), baseline, partial(self._run, baseline))
+        # A study spends no probe on formulas, which cannot read a later bar.
+        if options.depth == Depth.STUDY and baseline:
+            auditor = Auditor(Panel.of(market), baseline, partial(self._run, baseline))
             auditor.probe(truncated, cut)
             self.findings = auditor.findings
+        elif options.depth == Depth.FULL:
+            few = market.window(0, len(market), sample(market, options.start))
+            self.findings = self._audited(few)[1]
+        self._options = replace(options, depth=Depth.NONE)
+        return flags
 
     def _run(
         self, expected: Mapping[str, Output], panel: Panel, _: int, plugin: Plugin | None = None
     ) -> Mapping[str, Output]:
         return _Columns(plugin or self.plugin, panel.market, self._seed, expected)
 
-    def _audited(self) -> tuple[dict[str, NDArray[Any]], AuditResult]:
-        plugin, market, options = self.plugin, self._market, self._options
+    def _audited(self, market: Market) -> tuple[dict[str, NDArray[Any]], AuditResult]:
+        plugin, options = self.plugin, self._options
         # Both are taken before the plugin has seen any data.
         unspoilt = Unspoilt(plugin, lambda: plugin)
         without = None if self._built_in else outside.without_its_data(plugin, market, False)
@@ -154,8 +169,8 @@ class _Source:
         who, options, baseline = str(self.plugin), self._options, auditor.baseline
         thorough = options.depth > Depth.STUDY or options.strict
         columns, rng = [o.values for o in baseline.values()], np.random.default_rng(self._seed)
-        cuts = feature_cuts(self._market, columns, options.start, thorough, rng)
-        last = len(self._market) - 1
+        cuts = feature_cuts(auditor.panel.market, columns, options.start, thorough, rng)
+        last = len(auditor.panel.market) - 1
         if without:
 
             def run_without(panel: Panel, cut: int) -> Mapping[str, Output]:
@@ -170,68 +185,14 @@ class _Source:
         if not self._built_in:
             reads_dates = outside.probe_dates(auditor, who, [auditor.run], max(cuts))
             if thorough:
+                probe_reads(auditor, who)
                 outside.probe_decoy(auditor, self._seed, reads_dates)
                 auditor.findings = outside.weighed(auditor.findings)
 
 
-@dataclass(frozen=True, eq=False)
-class FeatureBlock:
-    """Features for some of a market's columns, from its row `first` on."""
-
-    first: int
-    columns: Ints
-    # Stored feature by feature, which is how they arrive.
-    planes: Floats
-    names: list[str]
-    categorical: list[bool]
-    findings: AuditResult
-
-    @property
-    def stop(self) -> int:
-        return self.first + self.planes.shape[1]
-
-
-def compute_block(
-    market: Market,
-    features: Sequence[Plugin],
-    options: FeatureOptions,
-    first: int = 0,
-    columns: Ints | None = None,
-) -> FeatureBlock:
-    """The features of `market`, kept from row `first` on. Raises LookAheadError if one leaks."""
-    return here(partial(_block, market, features, options, first, columns))
-
-
-def build_panel(
-    market: Market, features: Sequence[Plugin], start: int = 0, seed: int = 0
-) -> tuple[Panel, AuditResult]:
-    """The features over the whole market. Raises LookAheadError if one of them leaks."""
-    block = compute_block(market, features, FeatureOptions(start, seed))
-    x = np.moveaxis(block.planes, 0, 2)
-    return Panel.of(market, x, block.names, block.categorical), block.findings
-
-
-def _block(
-    market: Market,
-    features: Sequence[Plugin],
-    options: FeatureOptions,
-    first: int,
-    columns: Ints | None,
-) -> FeatureBlock:
-    sources = [_Source(plugin, market, options) for plugin in features]
-    kept = np.arange(len(market.symbols)) if columns is None else columns
-    planes = np.empty((sum(map(len, sources)), len(market) - first, len(kept)), np.float32)
-    names: list[str] = []
-    categorical, findings = [], AuditResult()
-    for source in sources:
-        for name, grid in source:
-            rows = grid[first:]
-            _single(rows if columns is None else rows.take(columns, axis=1), planes[len(names)])
-            choices = (str(name), f"{source.plugin.name}.{name}", f"{name}.{len(names) + 1}")
-            names.append(next(choice for choice in choices if choice not in names))
-            categorical.append(grid.dtype == bool)
-        findings += source.findings
-    return FeatureBlock(first, kept, planes, names, categorical, findings)
+def _write(grid: NDArray[Any], plane: Floats, rows: slice, symbols: Ints | None) -> bool:
+    _single(grid[rows] if symbols is None else grid[rows].take(symbols, axis=1), plane)
+    return bool(grid.dtype == bool)
 
 
 def _single(grid: NDArray[Any], into: Floats | None = None) -> Floats:

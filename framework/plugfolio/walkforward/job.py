@@ -6,16 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from math import prod
 from typing import Any, cast, get_args
 
 import numpy as np
 
 from plugfolio.cache import Cache, digest
 from plugfolio.data.market import Market
-from plugfolio.errors import PlugfolioError, listed
+from plugfolio.errors import InputError, PlugfolioError, listed
 from plugfolio.plugins.identity import cache_key, is_built_in
 from plugfolio.walkforward import cuts, outside
 from plugfolio.walkforward.audit import AuditResult, Depth
+from plugfolio.walkforward.blocks import refuse_too_many
 from plugfolio.walkforward.copies import Snapshot
 from plugfolio.walkforward.fitted import Packed
 from plugfolio.walkforward.model import Fold, Model
@@ -84,6 +86,7 @@ class Job:
         # All that the model's output depends on, besides the prices; None if that is not known.
         self.key = self._model_key(keys) if all(keys) else None
         self._tasks = list(self._planned())
+        self._largest_window = max((task.panel.window.shape for task in self._tasks), key=prod)
         self._outputs: dict[Task, FoldOutput] = {}
         for task in self._tasks if self.key else []:
             if (output := cache.get(self._output_key(task))) is not None:
@@ -93,11 +96,18 @@ class Job:
 
     def remaining(self) -> list[Task]:
         """The tasks that the cache did not have, with their probes and any chain that it has."""
-        for task in self._tasks:
-            if task not in self._outputs:
-                saved = self._cache.get(self._chain_key(task)) if self.key else None
-                self._planned_as[replace(task, probes=self._probes(task), saved=saved)] = task
+        for planned in self._tasks:
+            if planned not in self._outputs:
+                task = self._resumed(planned) if self.key else planned
+                self._planned_as[replace(task, probes=self._probes(task))] = planned
         return list(self._planned_as)
+
+    def refuse_if_too_large(self) -> None:
+        """Once the number of features is known, and not only when the largest fold's turn comes."""
+        try:
+            refuse_too_many(self.store.width, *self._largest_window)
+        except InputError as error:
+            self.error = self.error or InputError(f"{error} A shorter `train` needs less too.")
 
     def has_finished(self, task: Task) -> bool:
         return self.error is not None or self._planned_as[task] in self._outputs
@@ -107,7 +117,8 @@ class Job:
             self.error = self.error or outcome
             return
         chain, outcome.chain, outcome.feature_findings = outcome.chain, None, self.store.findings
-        self._outputs[self._planned_as[task]] = outcome
+        task = self._planned_as[task]
+        self._outputs[task] = outcome
         if self.key:
             self._cache.put(self._output_key(task), outcome)
         if chain:
@@ -158,7 +169,7 @@ class Job:
         # Symbols are shared out only if no stage would then be fitted again for each share.
         shares_out = model.splits and not (model.pooled_stages or model.universe)
         for fold in self._folds:
-            window = Window(market, model.first_row(market, fold), fold.stop, whole_from)
+            window = Window.of(market, model.first_row(market, fold), fold.stop, whole_from)
             shares = [slice(0, None)]
             if shares_out:
                 firsts = range(0, max(len(window.columns), 1), _SYMBOLS_A_TASK)
@@ -175,6 +186,21 @@ class Job:
                     # Tomorrow's bar joins the last fold, and needs no new fit.
                     saves_chain=is_last and self.key is not None,
                 )
+
+    def _resumed(self, task: Task) -> Task:
+        """The task with its chain, if the cache has that. It may then need no training rows."""
+        if (saved := self._cache.get(self._chain_key(task))) is None:
+            return task
+        task, first = replace(task, saved=saved), task.fold.start
+        reads_one_row = all(
+            plugin.traits.uses_features and plugin.first_row(self._market, first) == first
+            for plugin in task.model.plugins
+        )
+        # Probes of the user's own plugins, and the full audit's, fit it again.
+        if not reads_one_row or self.suspects or self._depth == Depth.FULL:
+            return task
+        window = replace(task.panel.window, first=first)
+        return replace(task, panel=FoldPanel(self.store, window), start=0)
 
     def _probes(self, task: Task) -> Probes:
         thorough, number, count = self._depth > Depth.STUDY, task.fold.number, len(self._folds)
@@ -230,7 +256,11 @@ class Job:
         return digest("fold", self._key(task, task.fold.stop), task.is_last, self._depth)
 
     def _chain_key(self, task: Task) -> str:
-        return digest("chain", self._key(task, task.fold.start + 1))
+        # A chain knows its symbols by their columns, which a new listing moves.
+        market, window = self._market, task.panel.window
+        symbols = [market.symbols[column] for column in window.columns]
+        fitted = task.active(window.cut_out()) if self.model.splits else []
+        return digest("chain", self._key(task, task.fold.start + 1), symbols, fitted)
 
     def _how_to_cache(self) -> list[str]:
         seconds = self.store.seconds + sum(output.seconds for output in self._outputs.values())

@@ -63,7 +63,7 @@ def probe_carried(auditor: Auditor, who: str, run_without: Run, cut: int) -> Non
     except PlugfolioError:
         rests_on_it = True
     if rests_on_it:
-        _doubt(auditor.findings, who, "carries a table or a fitted model that its output rests on")
+        doubt(auditor.findings, who, "carries a table or a fitted model that its output rests on")
 
 
 def probe_dates(auditor: Auditor, who: str, runs: Sequence[Run], cut: int) -> bool:
@@ -82,7 +82,7 @@ def probe_dates(auditor: Auditor, who: str, runs: Sequence[Run], cut: int) -> bo
         # It may be the cut that it cannot bear, and not the dates.
         outputs = dict(runs[-1](panel, cut))
         if not any(auditor.differs(key, outputs[key], cut) for key in outputs):
-            _doubt(auditor.findings, who, "fails or falls silent on the same prices at other dates")
+            doubt(auditor.findings, who, "fails or falls silent on the same prices at other dates")
     return True
 
 
@@ -132,8 +132,12 @@ def weighed(findings: AuditResult) -> AuditResult:
                 f"{abs(total) / np.sqrt(squares):.1f} standard errors. Make each row depend only "
                 "on that row and earlier ones."
             )
-        _doubt(judged, who, "still forecasts the real prices when it is shown others")
+        doubt(judged, who, "still forecasts the real prices when it is shown others")
     return judged
+
+
+def doubt(findings: AuditResult, who: str, what: str) -> None:
+    findings.doubts.setdefault(who, f"The {who} {what}. {_REMEDY}")
 
 
 def doubt_if_unprobed(auditor: Auditor, who: str) -> None:
@@ -239,10 +243,6 @@ def _is_model(value: Any) -> bool:
 def _is_fitted(estimator: Any) -> bool:
     learnt = any(name.endswith("_") and not name.startswith("_") for name in vars(estimator))
     return learnt or bool(getattr(estimator, "__sklearn_is_fitted__", bool)())
-
-
-def _doubt(findings: AuditResult, who: str, what: str) -> None:
-    findings.doubts.setdefault(who, f"The {who} {what}. {_REMEDY}")
 
 
 def _moves(output: Output, cut: int) -> int:

@@ -16,12 +16,13 @@ import numpy as np
 from plugfolio.arrays import Floats
 from plugfolio.cache import Cache
 from plugfolio.data.market import Market
-from plugfolio.errors import PlugfolioError
+from plugfolio.errors import LookAheadError, PlugfolioError
 from plugfolio.plugins.identity import identity, is_built_in
 from plugfolio.walkforward.audit import AuditResult, Depth
+from plugfolio.walkforward.blocks import compute_block
 from plugfolio.walkforward.cluster import on_cluster
-from plugfolio.walkforward.cuts import is_large
-from plugfolio.walkforward.features import FeatureOptions, compute_block
+from plugfolio.walkforward.cuts import is_large, sample
+from plugfolio.walkforward.features import FeatureOptions
 from plugfolio.walkforward.job import Job
 from plugfolio.walkforward.job import ModelSignals as ModelSignals
 from plugfolio.walkforward.job import OnProgress as OnProgress
@@ -65,19 +66,26 @@ def walk_forward(
 
 
 def audit_model(market: Market, model: Model, start: int, options: RunOptions) -> AuditResult:
-    """The audit that a model must pass before its lead is called convincing."""
-    depth = Depth.FULL
-    if is_large(market):  # Built-ins pass the full audit in the project's own tests.
-        depth = Depth.VERDICT
-        if all(map(is_built_in, model.fitted_plugins)):
+    """The full audit, which a model must pass before its lead is called convincing.
+
+    On a large market, stages that are all built in get every probe on a sample of the symbols.
+    """
+    found = AuditResult()
+    if is_large(market) and all(map(is_built_in, model.fitted_plugins)):
+        few = market.window(0, len(market), sample(market, start))
+        walk = _walk(few, [model], start, options, Depth.FULL)[model.name]
+        if isinstance(walk, LookAheadError):
+            raise walk
+        # A model that needs more symbols than that is audited on all.
+        if isinstance(walk, ModelSignals) and np.isfinite(walk.signals.scores).any():
             own = tuple(plugin for plugin in model.features if not is_built_in(plugin))
-            model = replace(model, features=own, universe=None, stages=())
-    if not model.plugins:
-        return AuditResult(full=True)
-    walk = _walk(market, [model], start, options, depth)[model.name]
+            if not own:
+                return walk.findings
+            found, model = walk.findings, replace(model, features=own, universe=None, stages=())
+    walk = _walk(market, [model], start, options, Depth.FULL)[model.name]
     if isinstance(walk, PlugfolioError):
         raise walk
-    return walk.findings
+    return found + walk.findings
 
 
 def with_scores(walk: ModelSignals, scores: Floats) -> ModelSignals:
@@ -103,9 +111,11 @@ def _walk(
         if key not in stores:
             stores[key] = FeatureStore(market, model.features, settings, whole)
         jobs.append(Job(market, model, start, depth, stores[key], cache, on_progress))
-    # One set of features at a time, shared by the models that use it, to bound memory.
-    for store in stores.values():
-        _work_through(store, [job for job in jobs if job.store is store], options)
+    # One set of features at a time, to bound memory. Models with none share the first's workers.
+    with_features = list(dict.fromkeys(job.store for job in jobs if job.model.features))
+    for turn, store in enumerate(with_features or [job.store for job in jobs[:1]]):
+        due = [job for job in jobs if job.store is store or not (turn or job.model.features)]
+        _work_through(store, due, options)
     walks: dict[str, ModelSignals | PlugfolioError] = {}
     for job in jobs:
         try:
@@ -125,12 +135,15 @@ def _work_through(store: FeatureStore, jobs: list[Job], options: RunOptions) -> 
     tasks = sorted(job_of, key=lambda task: task.fold.stop)
     batches = [list(same) for _, same in groupby(tasks, lambda t: store.block_of(t.fold.stop - 1))]
     for position, batch in enumerate(batches):
-        later = (task for batch in batches[position:] for task in batch)
+        later = [t for batch in batches[position:] for t in batch if t.panel.store is store]
         try:
-            store.hold(min(task.panel.window.first for task in later), batch[-1].fold.stop)
+            if later:
+                store.hold(min(task.panel.window.first for task in later), batch[-1].fold.stop)
         except PlugfolioError as error:
-            for job in jobs:
-                job.error = job.error or error
+            for task in later:
+                job_of[task].error = job_of[task].error or error
+        for job in jobs:
+            job.refuse_if_too_large()
         if batch := [task for task in batch if not job_of[task].error]:
             _run(batch, job_of, options)
         if all(job.error for job in jobs):
@@ -164,7 +177,7 @@ def _results(
     if options.scheduler:
         yield from on_cluster(options.scheduler, tasks, is_wanted)
         return
-    market, store = tasks[0].panel.window.market, jobs[0].store
+    market = tasks[0].panel.window.market
     is_quick = len(market) * len(market.symbols) <= _CELLS_OF_A_QUICK_STUDY
     is_quick = is_quick or not any(job.model.fitted_plugins for job in jobs)
     starts_here = options.jobs is None and is_quick and not any(job.suspects for job in jobs)
@@ -173,7 +186,7 @@ def _results(
         if is_wanted(task := waiting.popleft()):
             yield task, attempt(task)
     if waiting:
-        largest = max(store.bytes_to_copy(task.panel.window) for task in waiting)
+        largest = max(task.panel.store.bytes_to_copy(task.panel.window) for task in waiting)
         room = max(1, int(_BYTES_FOR_PANELS // max(largest, 1)))
         yield from in_processes(list(waiting), options.jobs or min(default_jobs(), room), is_wanted)
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Floats
+from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.market import Market
 from plugfolio.plugins.traits import Unit as Unit
 
@@ -37,6 +37,11 @@ class Signals:
     def cut(self, stop: int) -> Signals:
         dates = None if self.dates is None else self.dates[:stop]
         return replace(self, scores=self.scores[:stop], eligible=self.eligible[:stop], dates=dates)
+
+    def select(self, columns: Ints) -> Signals:
+        symbols = self.symbols and tuple(self.symbols[column] for column in columns)
+        scores, eligible = self.scores[:, columns], self.eligible[:, columns]
+        return replace(self, scores=scores, eligible=eligible, symbols=symbols)
 
     def frame(self) -> pd.DataFrame:
         """The scores as a dates x symbols table of the caller's own."""

@@ -9,29 +9,23 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from plugfolio.arrays import Bools, Floats
+from plugfolio.data.market import Market
 from plugfolio.features.panel import Panel
 from plugfolio.walkforward import cuts, outside
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.chain import Chain, Forecast
 from plugfolio.walkforward.copies import Snapshot, Unspoilt
 from plugfolio.walkforward.model import Fold, Model
+from plugfolio.walkforward.reads import probe_reads
 from plugfolio.walkforward.tampering import scrambled, truncated
 from plugfolio.walkforward.windows import FoldPanel
 
 _SYMBOLS_TO_PROBE = 6
-
-
-class SavedChain(NamedTuple):
-    """A chain that has been fitted and has not yet forecast, with the columns that it knows."""
-
-    symbols: tuple[str, ...]
-    columns: list[int]
-    snapshot: Snapshot[Chain]
 
 
 @dataclass(eq=False)
@@ -46,7 +40,8 @@ class FoldOutput:
     findings: AuditResult
     exhibits: dict[str, Any] = field(default_factory=dict)
     fitted: bytes | None = None
-    chain: SavedChain | None = None
+    # Fitted, and yet to forecast.
+    chain: Snapshot[Chain] | None = None
     # Whether its chain came from the cache.
     reused: bool = False
     seconds: float = 0
@@ -87,21 +82,21 @@ class Task:
     # The last fold gives its exhibits and fitted plugins.
     is_last: bool = False
     saves_chain: bool = False
-    saved: SavedChain | None = None
+    saved: Snapshot[Chain] | None = None
 
     def __call__(self) -> FoldOutput:
         """Fit, forecast and audit."""
         began, panel, share = time.perf_counter(), self.panel(), self.share
         symbols = panel.market.symbols
-        active = share.start + np.flatnonzero(panel.eligible[self.start :, share].any(axis=0))
-        columns = active.tolist() if self.model.splits else []
-        reused = self.saved is not None and self.saved[:2] == (symbols, columns)
-        chain = self.saved.snapshot.copy() if self.saved and reused else self.fit(panel, columns)
+        columns = self.active(panel.market) if self.model.splits else []
+        # Taken before the fit, which may leave what it saw or read in its module's variables.
+        unfitted = Unspoilt(self.model, lambda: self.model) if self.probes else None
+        chain = self.saved.copy() if self.saved else self.fit(panel, columns)
         saved = None
-        if self.saves_chain and not reused:
+        if self.saves_chain and not self.saved:
             with suppress(pickle.PicklingError):
-                saved = SavedChain(symbols, columns, Snapshot(chain))
-        audit = _FoldAudit(self, chain, panel, began) if self.probes else None
+                saved = Snapshot(chain)
+        audit = _FoldAudit(self, unfitted, chain, panel, began) if unfitted else None
         strict = self.model.strict
         forecast = self._day_by_day(chain, panel) if strict else chain.run(panel, self.start)
         kept = share.start + np.flatnonzero(forecast.eligible[:, share].any(axis=0))
@@ -113,13 +108,18 @@ class Task:
             forecast.abstentions,
             audit.of(forecast) if audit else AuditResult(),
             chain=saved,
-            reused=reused,
+            reused=self.saved is not None,
         )
         if self.is_last:
             output.exhibits = {} if share.start else chain.exhibits()
             output.fitted = chain.packed()
         output.seconds = time.perf_counter() - began
         return output
+
+    def active(self, market: Market) -> list[int]:
+        """The columns of its share that are eligible during the fold, in its panel's `market`."""
+        eligible = market.eligible[self.start :, self.share]
+        return (self.share.start + np.flatnonzero(eligible.any(axis=0))).tolist()
 
     def fit(self, panel: Panel, columns: list[int], model: Model | None = None) -> Chain:
         return Chain(model or self.model, self.fold, panel.cut(self.start + 1), columns)
@@ -137,13 +137,14 @@ class Task:
 class _FoldAudit:
     """Made before the chain forecasts, so that probes get copies that never saw the block."""
 
-    def __init__(self, task: Task, chain: Chain, panel: Panel, began: float) -> None:
+    def __init__(
+        self, task: Task, model: Unspoilt[Model], chain: Chain, panel: Panel, began: float
+    ) -> None:
         self._task, self._probes, self._panel, self._start = task, task.probes, panel, task.start
-        self._began = began
+        self._model, self._began = model, began
         self._columns = self._columns_to_probe(list(chain.by_column))
         unused = chain.copy(self._columns)
         self._chain = Unspoilt(unused, unused.copy)
-        self._model = Unspoilt(task.model, lambda: task.model)
 
     def of(self, forecast: Forecast) -> AuditResult:
         findings = AuditResult() if self._task.model.strict else self._cut(forecast)
@@ -208,12 +209,13 @@ class _FoldAudit:
         rerun, refit = partial(outputs, self._rerun), partial(outputs, self._refit)
         # Day by day, the chain's scores need not be what it gives for the block at once.
         baseline = rerun(self._panel, last) if task.model.strict else self._outputs(forecast)
-        auditor = Auditor(self._panel, baseline, rerun)
+        auditor, refitting = (Auditor(self._panel, baseline, run) for run in (rerun, refit))
         if without := probes.without_data:
-            refitting = Auditor(self._panel, baseline, refit)
             run = partial(outputs, lambda panel: self._fit_and_run(panel, (), without.copy()))
             outside.probe_carried(refitting, who, run, last)
-            auditor.findings += refitting.findings
+        if probes.thorough and task.fold.number == 1:
+            probe_reads(refitting, who)
+        auditor.findings += refitting.findings
         # An honest plugin may have noted a date as it was fitted, so a refit has the last word.
         reads_dates = outside.probe_dates(auditor, who, [rerun, refit], cut)
         if probes.thorough:

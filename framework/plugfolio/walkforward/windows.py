@@ -7,18 +7,20 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from plugfolio.arrays import Ints
 from plugfolio.data.market import Market
-from plugfolio.features.formula import FormulaSet
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import AuditResult, Depth
-from plugfolio.walkforward.features import FeatureBlock, FeatureOptions, compute_block
+from plugfolio.walkforward.blocks import FeatureBlock, Part, compute_block, empty_planes
+from plugfolio.walkforward.features import FeatureOptions, FeatureSource
+from plugfolio.walkforward.workers import here
 
 # Features of a market with more cells than this are computed a block of rows at a time.
 MOST_CELLS_AT_ONCE = 20_000_000
@@ -41,23 +43,23 @@ def needs_every_symbol(plugins: Sequence[Plugin]) -> bool:
 
 @dataclass(frozen=True, eq=False)
 class Window:
-    """The rows from `first` up to `stop`, of the symbols with a price in them."""
+    """The rows from `first` up to `stop`, of the symbols in `columns`."""
 
     market: Market
     first: int
     stop: int
-    # It keeps every symbol if at least this share of them has a price in it.
-    whole_from: float = 1
+    columns: Ints
 
-    @cached_property
-    def columns(self) -> Ints:
-        every = np.arange(len(self.market.symbols))
-        alive = self.market.alive(self.first, self.stop) if self.whole_from else every
-        return every if len(alive) >= self.whole_from * len(every) else alive
+    @classmethod
+    def of(cls, market: Market, first: int, stop: int, whole_from: float = 1) -> Window:
+        """Of the symbols with a price in it; or of all, if the share `whole_from` has one."""
+        every = np.arange(len(market.symbols))
+        alive = market.alive(first, stop) if whole_from else every
+        return cls(market, first, stop, every if len(alive) >= whole_from * len(every) else alive)
 
     @property
-    def cells(self) -> int:
-        return (self.stop - self.first) * len(self.columns)
+    def shape(self) -> tuple[int, int]:
+        return self.stop - self.first, len(self.columns)
 
     def cut_out(self) -> Market:
         return self.market.window(self.first, self.stop, self.columns)
@@ -76,7 +78,12 @@ class FeatureStore:
         self._blocks: dict[int, FeatureBlock] = {}
         self.findings, self.seconds = AuditResult(), 0.0
         self._starts = [0]
-        if is_huge(market) and features and not whole and all(map(declares_lookback, features)):
+        self._windowed: list[Plugin] = []
+        # A feature that reads from the first bar is computed once, and cut up for the blocks.
+        self._from_first: dict[Plugin, FeatureSource] = {}
+        if is_huge(market) and not whole:
+            self._windowed = [one for one in features if one.first_row(market, len(market))]
+        if self._windowed:
             self._starts = self._block_starts()
 
     def block_of(self, row: int) -> int:
@@ -98,11 +105,14 @@ class FeatureStore:
                 self.findings += self._blocks[number].findings
 
     def release(self) -> None:
-        self._blocks = {}
+        self._blocks, self._from_first = {}, {}
+
+    @property
+    def width(self) -> int:
+        return max((len(block.names) for block in self._blocks.values()), default=0)
 
     def bytes_to_copy(self, window: Window) -> int:
-        width = max((len(block.names) for block in self._blocks_in(window)), default=0)
-        return 0 if not width or self._is_shared(window) else 4 * width * window.cells
+        return 0 if self._is_shared(window) else 4 * self.width * prod(window.shape)
 
     def _is_shared(self, window: Window) -> bool:
         """Whether the window's features are a view of those held here, and not a copy."""
@@ -117,7 +127,7 @@ class FeatureStore:
         if self._is_shared(window):
             planes = blocks[0].planes[:, window.first - blocks[0].first :][:, : len(market)]
         else:
-            planes = np.empty((len(flags), *market.shape), np.float32)
+            planes = empty_planes(len(flags), *market.shape)
             for block in blocks:
                 _copy(block, window, dict(zip(flags, planes, strict=True)))
         return Panel.of(market, np.moveaxis(planes, 0, 2), list(flags), list(flags.values()))
@@ -133,11 +143,11 @@ class FeatureStore:
         return [0, *map(self._first_row, self._starts[1:])]
 
     def _first_row(self, row: int) -> int:
-        return min(plugin.first_row(self._market, row) for plugin in self._features)
+        return min(plugin.first_row(self._market, row) for plugin in self._windowed)
 
     def _block_starts(self) -> list[int]:
         cells = self._market.traded.sum(axis=1).cumsum()
-        fewest_rows = max(plugin.traits.lookback or 1 for plugin in self._features)
+        fewest_rows = max(plugin.traits.lookback or 1 for plugin in self._windowed)
         starts, before = [0], 0
         while True:
             row = max(int(cells.searchsorted(before + CELLS_A_BLOCK)), starts[-1] + fewest_rows)
@@ -147,32 +157,36 @@ class FeatureStore:
             before = cells[row - 1]
 
     def _computed(self, number: int, first: int) -> FeatureBlock:
-        market, options = self._market, self._options
-        start, stop = [*self._starts, len(market)][number : number + 2]
-        if self.findings.probes and not self._audits_always:
-            options = replace(options, depth=Depth.NONE)
         if len(self._starts) == 1:
-            # A formula's values are the same to the bit on a window, so earlier rows are left out.
-            origin = self._first_row(first) if all(map(_is_formula, self._features)) else 0
-            options = replace(options, start=max(options.start - origin, 0))
-            rows = market.window(origin, stop) if origin else market
-            return replace(
-                compute_block(rows, self._features, options, first - origin), first=first
-            )
-        origin, first = self._origins[number], max(first, start)
-        window = Window(market, origin, stop)
-        kept = window.columns.searchsorted(market.alive(start, stop))
-        options = replace(options, start=max(options.start, start) - origin)
-        block = compute_block(window.cut_out(), self._features, options, first - origin, kept)
-        # Whether a symbol is kept depends on its later bars, so until its first it gets nothing.
-        priced = np.isfinite(market.block("raw_close", slice(start, stop), window.columns[kept]))
-        block.planes[:, ~np.logical_or.accumulate(priced)[first - start :]] = np.nan
-        return replace(block, first=first, columns=window.columns[kept])
+            return compute_block(self._market, self._features, self._options, first)
+        return here(partial(self._one_of_many, number, first))
 
-    @property
-    def _audits_always(self) -> bool:
-        """Built-in features are probed on one block alone."""
-        return self._options.depth == Depth.FULL or not all(map(is_built_in, self._features))
+    def _one_of_many(self, number: int, first: int) -> FeatureBlock:
+        market = self._market
+        start, stop = [*self._starts, len(market)][number : number + 2]
+        window, first = Window.of(market, self._origins[number], stop), max(first, start)
+        origin, columns, own_market = window.first, market.alive(start, stop), window.cut_out()
+        options = replace(self._options, start=max(self._options.start, start) - origin)
+        parts = []
+        for plugin in self._features:
+            if plugin in self._windowed:
+                # Built-in features are probed on one block alone.
+                spared = self.findings.probes and is_built_in(plugin)
+                depth = Depth.NONE if spared else options.depth
+                source = FeatureSource(plugin, own_market, replace(options, depth=depth))
+                rows = slice(first - origin, None)
+                parts.append(Part(source, rows, window.columns.searchsorted(columns)))
+                continue
+            if plugin in self._from_first:
+                self._from_first[plugin].findings = AuditResult()  # They have been counted.
+            else:
+                self._from_first[plugin] = FeatureSource(plugin, market, self._options)
+            parts.append(Part(self._from_first[plugin], slice(first, stop), columns))
+        block = FeatureBlock.of(parts, first, stop, columns)
+        # Whether a symbol is kept depends on its later bars, so until its first it gets nothing.
+        priced = np.isfinite(market.block("raw_close", slice(start, stop), columns))
+        block.planes[:, ~np.logical_or.accumulate(priced)[first - start :]] = np.nan
+        return block
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,11 +202,6 @@ class FoldPanel:
     def __reduce__(self) -> Any:
         # Arrays come out of a pickle writable, and a cut seals them again.
         return partial, (Panel.cut, self(), self.window.stop - self.window.first)
-
-
-def _is_formula(plugin: Plugin) -> bool:
-    """Whether it is made of the host's formulas, and does nothing else."""
-    return plugin.traits.causal and type(plugin.prototype).__call__ is FormulaSet.__call__
 
 
 def _copy(block: FeatureBlock, window: Window, planes: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The formula language: text is parsed into a graph of operators, which is run on a market."""
 
-from plugfolio.features.formula.formulas import Formula, FormulaSet
+from plugfolio.features.formula.formulas import Formula, FormulaSet, FormulaValues
 from plugfolio.features.formula.graph import Operator
 
-__all__ = ["Formula", "FormulaSet", "Operator"]
+__all__ = ["Formula", "FormulaSet", "FormulaValues", "Operator"]

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial, reduce
 from itertools import chain, islice
 from typing import Any, Literal, TypeVar
 
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.market import Market
+from plugfolio.features import history
 from plugfolio.features.formula import columns
 from plugfolio.features.formula.graph import Node, in_order
 from plugfolio.features.formula.layout import Layout, SymbolBlock, gather, scatter
@@ -62,26 +63,45 @@ class _Step:
 
 
 def evaluate(
-    roots: Sequence[Node], market: Market, outs: Iterable[Floats], working_type: Any = np.float64
+    roots: Sequence[Node],
+    market: Market,
+    outs: Iterable[Floats],
+    working_type: Any = np.float64,
+    first: int = 0,
+    symbols: Ints | None = None,
 ) -> Iterator[Floats]:
     """Each of the (dates, symbols) arrays `outs` in turn, filled with its root's values.
 
-    They are C-ordered and all of one type.
+    They are C-ordered and all of one type. They hold the rows from `first` on, and the columns in
+    `symbols` or all. Bars that those values do not depend on are never worked through.
     """
     outs = iter(outs)
     if (out := next(outs, None)) is None:
         return
-    run, outs = _Run(market, out.dtype, working_type), chain([out], outs)
+    traded = _needed(roots, market.traded, first) if first else market.traded
+    if origin := min(first, int(traded.any(axis=1).argmax())):
+        market, traded = market.window(origin, len(market)), traded[origin:]
+    run, outs = _Run(market, traded, out.dtype, working_type), chain([out], outs)
+    cells = run.layout.positions[first - origin :]
+    cells = cells if symbols is None else cells.take(symbols, axis=1)
     batch = min(_BATCH, 1 + _BATCH_CELLS // (1 + run.layout.size))
     for step in _with_lifetimes(_steps(roots, batch)):
         if step.kind == "result":
-            yield run.unpacked(next(iter(step.reads)), next(outs))
+            yield run.unpacked(next(iter(step.reads)), cells, next(outs))
         elif step.kind == "whole":
             run.whole(*step.nodes)
         else:
             run.by_blocks(step)
         for node in step.frees:
             run.free(node)
+
+
+def _needed(roots: Sequence[Node], traded: Bools, row: int) -> Bools:
+    """A cross-section needs whole rows, and what lies beneath the last only each symbol's own."""
+    paths = {path for root in roots for path in root.reaches}
+    step_back = cache(partial(history.first_row, traded))
+    whole_from = min(reduce(step_back, path[:-1], row) for path in paths)
+    return history.needed(traded, whole_from, max(path[-1] for path in paths))
 
 
 def _batches(roots: Sequence[Node], most: int) -> Iterator[list[Node]]:
@@ -135,9 +155,9 @@ def _with_lifetimes(steps: list[_Step]) -> list[_Step]:
 class _Run:
     """The packed arrays of one evaluation."""
 
-    def __init__(self, market: Market, result_type: Any, working_type: Any) -> None:
+    def __init__(self, market: Market, traded: Bools, result_type: Any, working_type: Any) -> None:
         self.market, self.result_type, self.working_type = market, result_type, working_type
-        self.layout = Layout(market)
+        self.layout = Layout(market, traded)
         self.stored: dict[Node, Floats] = {}
         # Arrays that are free to be used again, which is much cheaper than new memory.
         self._spare: dict[np.dtype[Any], list[Floats]] = defaultdict(list)
@@ -146,14 +166,14 @@ class _Run:
         packed = self.stored.pop(node)
         self._spare[packed.dtype].append(packed)
 
-    def unpacked(self, node: Node, out: Floats) -> Floats:
+    def unpacked(self, node: Node, cells: Ints, out: Floats) -> Floats:
         with np.errstate(over="ignore"):
             packed = self.stored[node].astype(out.dtype, copy=False)
         # One read in order brings it into the cache, much sooner than the scattered reads would.
         packed[::16].max()
         step = max(_FEWEST_CELLS_A_THREAD // max(1, out.shape[1]), -(-len(out) // _threads()), 1)
         parts = [slice(first, first + step) for first in range(0, len(out), step)]
-        on_all_cores(lambda rows: gather(packed, self.layout.positions[rows], out[rows]), parts)
+        on_all_cores(lambda rows: gather(packed, cells[rows], out[rows]), parts)
         return out
 
     def whole(self, node: Node) -> None:

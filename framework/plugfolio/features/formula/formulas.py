@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic_core import CoreSchema, core_schema
 
-from plugfolio.arrays import Floats
+from plugfolio.arrays import Floats, Ints
 from plugfolio.data.market import Market
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.features import history
@@ -136,7 +136,7 @@ class FormulaSet:
                 raise InputError(f'there is no feature "{name}". {suggest(name, formulas)}')
         names = [by_folded[name.casefold()] for name in only] if only else formulas
         self.formulas = {name: _for_features(formulas[name], registry, name) for name in names}
-        self.only = tuple(only or ())
+        self.only: Sequence[str] = tuple(only or ())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {len(self.formulas)} formulas>"
@@ -184,11 +184,10 @@ class FormulaValues(Mapping[str, Floats]):
         self._roots, self._market, self._working_type = roots, market, working_type
         self._unread: list[str] = []
 
-    def stacked(self) -> Floats:
-        """All of them, in one array of shape (formulas, dates, symbols)."""
-        planes = np.empty((len(self), *self._market.shape), np.float32)
-        list(evaluate([*self._roots.values()], self._market, planes, self._working_type))
-        return planes
+    def write(self, planes: Floats, first: int = 0, symbols: Ints | None = None) -> None:
+        """Fill (formulas, dates, symbols) with the rows from `first` on, of `symbols` or of all."""
+        roots = [*self._roots.values()]
+        list(evaluate(roots, self._market, planes, self._working_type, first, symbols))
 
     def __getitem__(self, name: str) -> Floats:
         root = self._roots[name]

@@ -28,9 +28,8 @@ class SymbolBlock(NamedTuple):
 class Layout:
     """A packed array is flat. Its last cell is blank, and stands for every bar without a trade."""
 
-    def __init__(self, market: Market) -> None:
-        self._market = market
-        traded = market.traded
+    def __init__(self, market: Market, traded: Bools) -> None:
+        self._market, self._traded = market, traded
         lengths = np.count_nonzero(traded, axis=0)
         waiting = np.argsort(-lengths, kind="stable")[: np.count_nonzero(lengths)]
         origins = np.zeros(len(lengths), np.intp)
@@ -49,7 +48,7 @@ class Layout:
     @cached_property
     def sections(self) -> list[tuple[Ints, Bools]]:
         """For some dates at a time: the positions of the symbols that trade, and the eligible."""
-        traded, eligible = self._market.traded, self._market.eligible
+        traded, eligible = self._traded, self._market.eligible
         sections: list[tuple[Ints, Bools]] = []
         step = max(1, _CELLS_AT_ONCE // max(1, traded.shape[1]))
         for rows in (slice(first, first + step) for first in range(0, len(traded), step)):
