@@ -1,5 +1,6 @@
 """On rough random markets: the engine, a plain ledger, the replay and a shorter run all agree."""
 
+import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import backtrader as bt
@@ -219,3 +220,16 @@ def test_orders_of_every_kind_stay_within_the_rules(seed, rules):
         assert (done.shares[done.shares > 0] % 100 == 0).all()
         assert result.holdings.shares.min() > 0
         assert result.cash.min() >= 0
+
+
+def test_what_an_allocator_remembered_is_kept_with_its_backtest_but_never_pickled():
+    class Learns(plugfolio.Allocator):
+        def allocate(self, day):
+            day.remember("unpicklable", lambda: lambda: None)
+            return day.eligible / len(day.symbols)
+
+    market = rough_market(0, days=20)
+    result = Replay(market, 5, plugfolio.Account()).backtest(Learns, {}, None)
+    assert list(result.memo) == ["unpicklable"]
+    assert set(result.holdings.symbol) <= set(np.array(market.symbols)[market.eligible.any(axis=0)])
+    assert pickle.loads(pickle.dumps(result)).memo == {}

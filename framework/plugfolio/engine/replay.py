@@ -14,7 +14,7 @@ from plugfolio.engine.adapter.strategy import as_strategy, by_table, only_sets_w
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger, simulate
-from plugfolio.engine.core.outcome import BacktestData
+from plugfolio.engine.core.outcome import BacktestData, Memo
 from plugfolio.engine.core.schedule import Schedule, splice
 from plugfolio.walkforward.signals import Signals
 
@@ -55,7 +55,8 @@ class Replay:
         """The whole record, with orders and holdings. Each day's weights are asked for alone."""
         if not self.supports(strategy):
             return run_backtrader(Ledger(self.context.unpacked()), strategy, params, signals)
-        return Replayed(Ledger(self.context), strategy, params, signals).outcome()
+        replayed = Replayed(Ledger(self.context), strategy, params, signals, memo := Memo())
+        return replace(replayed.outcome(), memo=memo)
 
     def schedule(
         self, strategy: Any, params: Mapping[str, Any], signals: Signals | None

@@ -59,6 +59,7 @@ class Replays:
         # Filled first on the model's own scores, which the random portfolios rely on.
         memo: dict[Any, Any] = {}
         if self._is_quick(entry):
+            memo |= entry.backtest.memo
             tables["starts"] = self._starts(entry, memo)
         if self.market.has("volume") and (self.account.impact or not self.market.packed):
             tables["capacity"] = self._capacity(entry, memo)

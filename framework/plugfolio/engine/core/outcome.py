@@ -1,11 +1,19 @@
 """`BacktestData`: what trading one strategy gave."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
 from plugfolio.engine.core.schedule import Schedule
+
+
+class Memo(dict[Hashable, Any]):
+    """What an allocator remembered. That may be anything, so it is sent to no other process."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,3 +42,4 @@ class BacktestData:
     details: tuple[str, ...] = ()
     # What each of the strategy's analyzers found, by its name, in plain dicts.
     analyses: dict[str, Any] = field(default_factory=dict)
+    memo: Memo = field(default_factory=Memo, repr=False)
