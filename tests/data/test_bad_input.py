@@ -193,7 +193,7 @@ def test_a_known_header_confirms_an_old_encoding(write, header, encoding):
 
 
 def test_a_late_name_is_read_in_utf_8_and_asked_about_in_an_old_encoding(write):
-    text = "date,symbol,close\n" + "2020-01-13,A,1\n" * 5000 + "2020-01-13,Nestlé,1\n"
+    text = "date,symbol,close\n" + "2020-01-13,A,1\n" * 20_000 + "2020-01-13,Nestlé,1\n"
     assert plugfolio.load(write(text)).symbols == ("A", "Nestlé")
     with pytest.raises(plugfolio.InputError, match='encoding = "cp1252"'):
         plugfolio.load(write(text, encoding="cp1252"))

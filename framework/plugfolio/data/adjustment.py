@@ -9,7 +9,7 @@ from plugfolio.arrays import Floats, Ints
 from plugfolio.data.checks import HELD, RAW, UPSIDE_DOWN, by_amounts, readings_shown, settled
 from plugfolio.data.description import BY_VENDOR, PRESUMED, SET_BY_USER
 from plugfolio.data.events import from_events, from_unnamed_return
-from plugfolio.data.listings import CENT, LARGE_STEP, Listings
+from plugfolio.data.listings import CENT, LARGE_STEP, Listings, or_one
 from plugfolio.errors import InputError
 
 # Single precision in both prices, and a vendor's own arithmetic, leave this much in their ratio.
@@ -40,7 +40,7 @@ def find_factor(bars: Listings) -> Floats | None:
         if not rows.all():
             piece = np.full(len(rows), np.nan)
             piece[rows] = found
-            found = np.nan_to_num(bars.carried(piece), nan=1.0)
+            found = or_one(bars.carried(piece))
         factor = found if factor is None else factor * found
         # A running factor says nothing of the rows before its first value.
         starts_late = (name in _RUNNING) & (first > bars.rows[bars.starts])
@@ -85,8 +85,8 @@ def _judge_factor(bars: Listings, steps: Floats) -> int | None:
     shown = readings_shown(bars, steps, LARGE_STEP)
     against = (shown == UPSIDE_DOWN) | ((shown == HELD) & (not bars.declared_raw))
     # In Japan a factor marks only the day of a split, and is 1 again on the next.
-    level = bars["adj_factor"]
-    marks_days = (steps[1:-1] != 1) & (level[:-2] == 1) & (level[2:] == 1) & (steps[2:] != 1)
+    level, at = bars["adj_factor"], np.flatnonzero(steps[:-1] != 1)
+    marks_days = (level[at - 1] == 1) & (level[at + 1] == 1) & (steps[at + 1] != 1)
     if against.sum() > (shown == RAW).sum() or 3 * marks_days.sum() > (steps != 1).sum():
         return UPSIDE_DOWN if "adj_close" in bars.values else None
     # The header says that prices are raw, but some vendors put it beside adjusted ones too.

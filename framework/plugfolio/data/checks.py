@@ -84,7 +84,7 @@ def _by_ticks(bars: Listings, at: Ints) -> Floats:
 
 
 def _in_cents(pairs: Floats) -> Bools:
-    return np.isclose(pairs, pairs.round(2), 3e-7, 0).all(axis=0)
+    return np.logical_and(*np.isclose(pairs, pairs.round(2), 3e-7, 0))
 
 
 def _by_close(bars: Listings, at: Ints, size: Floats, large: float) -> Floats:

@@ -26,8 +26,6 @@ from plugfolio.errors import InputError
 
 # Commas also turn up inside numbers and names, so the rarer separators go first.
 _SEPARATORS = "\t;|, "
-# The encoding is that of a file's head, so appending rows leaves it alone.
-_HEAD_BYTES = 16_384
 # A spreadsheet splits at commas where the point is the decimal mark, and else at semicolons.
 _DOUBTFUL_MARKS = {",": "", ";": ".,"}
 _BLOCK = 4 * LIMITS["characters in a line"]
@@ -38,11 +36,14 @@ _DATE = re.compile(r"\d{8}|\d+[-/.]\w+[-/.]\d\d")
 
 
 def read_delimited(
-    opener: Callable[[], IO[bytes]], source: str, description: Description
+    opener: Callable[[], IO[bytes]], source: str, description: Description, head_bytes: int
 ) -> InputTable:
-    """The table in a text file. Cells stay text, but for plain prices and their dates."""
+    """The table in a text file. Cells stay text, but for plain prices and their dates.
+
+    Its encoding is that of the lines in its first `head_bytes`.
+    """
     content = _content(opener, source)
-    encoding = description["encoding"] or _encoding(content, description)
+    encoding = description["encoding"] or _encoding(content, head_bytes, description)
     with io.TextIOWrapper(pa.BufferReader(content), encoding) as text:
         lines = _top_lines(text, source)
     separator = description["separator"] or _separator(lines, description.likely.get("separator"))
@@ -76,11 +77,11 @@ def read_delimited(
     return table
 
 
-def _encoding(content: bytearray, description: Description) -> str:
+def _encoding(content: bytearray, head_bytes: int, description: Description) -> str:
     """What a browser would take it for. Valid UTF-8, and so ASCII, is always UTF-8."""
     stated = description.likely.get("encoding")
     # The study's encoding holds for a companion file unless all of that is Unicode.
-    head = bytes(content if stated else content[: content.find(b"\n", _HEAD_BYTES) + 1 or None])
+    head = bytes(content if stated else content[: content.find(b"\n", head_bytes) + 1 or None])
     found = webencodings.decode(head, detect_rs_enc_name(head))[1].codec_info.name
     if stated and not found.startswith("utf"):
         return description.settle("encoding", stated, SET_BY_USER)

@@ -5,7 +5,7 @@ import numpy as np
 from plugfolio.arrays import Bools, Floats, Ints
 from plugfolio.data.checks import HELD, RAW, UPSIDE_DOWN, readings_shown, settled
 from plugfolio.data.description import BY_VENDOR
-from plugfolio.data.listings import CENT, LARGE_STEP, Listings
+from plugfolio.data.listings import CENT, LARGE_STEP, Listings, or_one
 from plugfolio.data.symbols import a_share
 from plugfolio.errors import InputError
 
@@ -70,8 +70,7 @@ def from_unnamed_return(bars: Listings) -> Floats | None:
         reverse_split = (implied < 1 / _LARGE_SPLIT) & (earned > 1 / LARGE_STEP)
         steps = np.where(confirmed & differs & ((implied > 1) | reverse_split), implied, steps)
     _leave_out_lost_days(bars, steps)
-    steps = np.nan_to_num(steps, nan=1.0)
-    if (steps == 1).all():
+    if (or_one(steps) == 1).all():
         return None
     bars.notes.append(
         "The file's returns have dividends or splits that its prices lack, which are counted. "

@@ -87,12 +87,13 @@ class Listings:
         known = values > 0
         if known.all():
             return values
-        return pd.Series(np.where(known, values, np.nan)).groupby(self.columns).ffill().to_numpy()
+        blanked = pd.Series(np.where(known, values, np.nan))
+        return blanked.groupby(self.columns).ffill().to_numpy(copy=True)
 
     def steps(self, levels: Floats) -> Floats:
         """Each of a running factor's values over the one before; 1 where either is unknown."""
         levels = self.carried(levels)
-        return np.nan_to_num(levels / self.before(levels), nan=1.0, copy=False)
+        return or_one(levels / self.before(levels))
 
     def running(self, steps: Floats) -> Floats:
         """Each symbol's running product of `steps`, from 1 on its first row."""
@@ -102,10 +103,10 @@ class Listings:
     def anchored(self, levels: Floats) -> Floats:
         """A running factor as 1 until its first value, so that its level foretells no split."""
         levels = self.carried(levels)
-        first = np.isnan(self.before(levels)) & ~np.isnan(levels)
-        anchors = np.ones(len(self.symbols))
-        anchors[self.columns[first]] = levels[first]
-        return np.nan_to_num(levels / anchors[self.columns], nan=1.0, copy=False)
+        known = np.flatnonzero(~np.isnan(levels))
+        # A symbol with no value at all gets a later one's, and stays NaN.
+        firsts = np.append(known, 0)[known.searchsorted(self.starts)]
+        return or_one(levels / np.repeat(levels[firsts], np.diff(self.starts, append=len(levels))))
 
     def earliest(self, at: Ints) -> int:
         return int(at[self.rows[at].argmin()])
@@ -115,3 +116,9 @@ class Listings:
 
     def place(self, at: int) -> str:
         return f"{self.source}: {self.symbols[self.columns[at]]}"
+
+
+def or_one(factors: Floats) -> Floats:
+    """`factors` itself, with 1 for each NaN."""
+    factors[np.isnan(factors)] = 1
+    return factors

@@ -36,6 +36,8 @@ Data: TypeAlias = (
     str | os.PathLike[str] | pd.DataFrame | pd.Series | Sequence[Any] | Mapping[str, Any]
 )
 
+# Detecting an encoding is ten times slower than parsing, which adds up over a folder's files.
+_HEAD_BYTES, _HEAD_BYTES_IN_A_FOLDER = 262_144, 4096
 _MOST_COLUMNS_READ_APART = 100
 _FIRST_COMPACT_DATE = 19_000_000
 _TEXT = {".csv", ".tsv", ".txt", ".dat", ".prn"}
@@ -86,7 +88,8 @@ class DataFile:
             elif kind in _WORKBOOKS:
                 tables = _from_workbook(self.content, self.name, description)
             else:
-                tables = [read_delimited(self.content, self.name, description)]
+                head = _HEAD_BYTES if self.named else _HEAD_BYTES_IN_A_FOLDER
+                tables = [read_delimited(self.content, self.name, description, head)]
         title = symbol_in_path(path.with_suffix("") if kind in _KNOWN else path)
         for table in tables:
             table.title = self.title or symbol_in_title(table.title or title)

@@ -199,7 +199,8 @@ class InputTable:
             if unread.sum() >= np.isfinite(values).sum():
                 return None
             self.notes.append(self.fault(unread.argmax(), header, "is no number, so it is blank"))
-        return np.where(np.isinf(values), np.nan, values)
+        infinite = np.isinf(values)
+        return np.where(infinite, np.nan, values) if infinite.any() else values
 
     def flags(self, role: str) -> Floats:
         """1 for yes, 0 for no and NaN for a blank."""
