@@ -9,7 +9,8 @@ from plugfolio.data.load import read_market
 from plugfolio.data.reader import Reader
 from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import find_sources
-from plugfolio.data.vendors import installed_vendors
+from plugfolio.data.vendors import Vendors, _checked, installed_vendors
+from plugfolio.errors import PluginError
 from plugfolio.host.registry import Registry
 from tests.data.test_health import printed_settings
 
@@ -466,6 +467,20 @@ def test_a_plugin_adds_a_vendor_with_an_entry(write, tmp_path):
     )
     with pytest.raises(plugfolio.InputError, match="no close column"):
         read_market(settings)
+
+
+@pytest.mark.parametrize(
+    "entry", ['{"sign": []}', '{"timezone": "Mars"}', 'plugfolio.Vendor(adjusted="some")', "3"]
+)
+def test_a_plugins_vendor_is_checked(write, entry):
+    hook = f'def register_vendors(register):\n    register("acme", {entry})'
+    plugin = write(f"import plugfolio\n@plugfolio.hookimpl\n{hook}", "acme.py")
+    with pytest.raises(PluginError, match='"acme" is not valid'):
+        Vendors(Registry([plugin]))
+
+
+def test_the_built_in_vendors_pass_the_check_of_a_plugins():
+    assert all(_checked(name, one) == one for name, one in installed_vendors().by_name.items())
 
 
 def test_a_named_vendor_outranks_the_headers_and_a_setting_outranks_the_vendor():

@@ -1,7 +1,9 @@
 """Reads what belongs to an account: its holdings, and the rate that its cash is judged against."""
 
+from __future__ import annotations
+
 import re
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,11 +13,13 @@ from plugfolio.data.aliases import plain
 from plugfolio.data.companions import find_symbols, value_header
 from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
-from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
 from plugfolio.data.stamps import SUMMARY, row_stamps
 from plugfolio.data.table import InputTable
 from plugfolio.errors import InputError
+
+if TYPE_CHECKING:
+    from plugfolio.data.settings import ReadSettings
 
 _CASH = re.compile(
     r"cash|cash(and|balance|investments|equivalents).*|pendingactivity|现金|资金余额|可用资金"

@@ -125,13 +125,13 @@ def _symbols(table: InputTable) -> TextColumn:
     if "symbol" not in table.roles:
         return TextColumn(np.zeros(table.length, np.int32), [table.title or "ASSET"])
     codes, names = table.symbols(table.roles["symbol"])
-    suffix = table.description.vendor.symbol_suffix
+    column, unmarked = next(iter(table.description.vendor.symbol_suffix.items()), ("", []))
     # A ticker that the user chose in place of the vendor's id tells issues apart by itself.
     own = table.spelt(table.description.vendor.columns.get("symbol", "symbol"))
-    if table.roles["symbol"] != own or not (suffix and (header := table.spelt(suffix.column))):
+    if table.roles["symbol"] != own or not (header := table.spelt(column)):
         return TextColumn(codes, names)
     kinds = table.labels(header)
-    endings = [f"-{kind}" if kind and kind not in suffix.plain else "" for kind in kinds.names]
+    endings = [f"-{kind}" if kind and kind not in unmarked else "" for kind in kinds.names]
     pairs, codes = np.unique(codes * len(endings) + kinds.codes, return_inverse=True)
     return TextColumn(
         codes, [names[at // len(endings)] + endings[at % len(endings)] for at in pairs]

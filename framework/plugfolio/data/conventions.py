@@ -2,7 +2,10 @@
 
 import tomllib
 from importlib.resources import files
-from typing import Any
+from typing import Any, Literal
+
+# What the open, high, low and close are adjusted for already.
+Adjusted = Literal["none", "splits", "all"]
 
 
 def bundled(name: str) -> dict[str, Any]:

@@ -97,9 +97,10 @@ def still_to_apply(
 ) -> dict[str, Floats]:
     """Settle what the prices are adjusted for, if anything tells, and keep the rest of `found`."""
     described, vendor = table.description, table.description.vendor
-    if vendor.adjusted_by and (header := table.spelt(vendor.adjusted_by.column)):
-        stated = set(map(vendor.adjusted_by.values.get, table.labels(header).names))
-        described.settle("adjusted", min(filter(None, stated), default=None), BY_VENDOR)
+    for column, meaning in vendor.adjusted_by.items():
+        if header := table.spelt(column):
+            stated = filter(None, map(meaning.get, table.labels(header).names))
+            described.settle("adjusted", min(stated, default=None), BY_VENDOR)
     # Chinese vendors adjust prices and leave volume and amount as they were.
     least, most = first_day_bounds(numbers, stamps) if region == "cn" else (np.nan, np.nan)
     factors = found.keys() - {"pre_close", "change", *_UNNAMED}

@@ -1,8 +1,10 @@
 """`load`: from the files that a user has to a `Market`."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +19,14 @@ from plugfolio.data.fundamentals import with_fundamentals
 from plugfolio.data.market import Market
 from plugfolio.data.membership import with_membership
 from plugfolio.data.reader import Reader
-from plugfolio.data.settings import ReadSettings, read_settings
 from plugfolio.data.signals import load_signals as load_signals
 from plugfolio.data.sources import Data, find_sources
 from plugfolio.data.symbols import currency_and_zone
 from plugfolio.errors import InputError
 from plugfolio.host.registry import Registry
+
+if TYPE_CHECKING:
+    from plugfolio.data.settings import ReadSettings
 
 # Files with these roles are read after the market.
 _READ_LATER = ("score", "shares", "cash", "value", "rate")
@@ -45,19 +49,18 @@ def load(data: Data | Market, **settings: Any) -> Market:
     - `publication_lag_days`: when a figure dated only by its period's end counts as known.
     - `benchmark_dated_by`: "first day" or "last day", of a weekly or monthly benchmark's bars.
     """
+    if not settings and not isinstance(data, Market):
+        return _finished(_prices(data, Reader(None)))
+    # Checking settings takes pydantic, whose import is slower than most files are to read.
+    from plugfolio.data.settings import read_settings
+
     return read_market(read_settings(data=data, **settings))
 
 
 def read_market(settings: ReadSettings, registry: Registry | None = None) -> Market:
     """`load`, for settings that are checked already. `registry` may hold more vendors."""
-    reader, market = Reader(settings, registry), settings.data
-    if not isinstance(market, Market):
-        market, parts = reader.prices(find_sources(settings.data))
-        if isinstance(settings.data, Mapping | list | tuple):
-            market = _in_order(market, (name for part in parts for name in part.symbols.names))
-        del parts
-    else:
-        market = _as_stated(market, settings)
+    reader, data = Reader(settings, registry), settings.data
+    market = _as_stated(data, settings) if isinstance(data, Market) else _prices(data, reader)
     if settings.membership is not None:
         market = with_membership(market, reader.tables(settings.membership))
     if settings.delistings is not None:
@@ -73,10 +76,20 @@ def read_market(settings: ReadSettings, registry: Registry | None = None) -> Mar
         market = with_benchmark(market, index, files[0].name, settings.benchmark_dated_by)
     if settings.symbols is not None:
         market = _only(market, settings.symbols)
-    market = replace(market, notes=tuple(dict.fromkeys([*market.notes, *_doubts(market)])))
     _refuse_unused(settings.columns, reader.headers)
-    pa.default_memory_pool().release_unused()
+    return _finished(market)
+
+
+def _prices(data: Data, reader: Reader) -> Market:
+    market, parts = reader.prices(find_sources(data))
+    if isinstance(data, Mapping | list | tuple):
+        return _in_order(market, (name for part in parts for name in part.symbols.names))
     return market
+
+
+def _finished(market: Market) -> Market:
+    pa.default_memory_pool().release_unused()
+    return replace(market, notes=tuple(dict.fromkeys([*market.notes, *_doubts(market)])))
 
 
 def _as_stated(market: Market, settings: ReadSettings) -> Market:

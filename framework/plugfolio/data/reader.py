@@ -1,22 +1,27 @@
 """`Reader`: opens files under a study's settings."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import PurePath
+from typing import TYPE_CHECKING
 
 from plugfolio.data.bars import PriceRows, has_prices, price_table, read_bars
 from plugfolio.data.description import SET_BY_USER, Description, Fact
 from plugfolio.data.market import Market
 from plugfolio.data.prices import assemble
-from plugfolio.data.settings import FileSettings, ReadSettings
 from plugfolio.data.sources import Data, DataFile, find_sources
 from plugfolio.data.stamps import AmbiguousDates
 from plugfolio.data.table import InputTable
 from plugfolio.data.vendors import Vendors, installed_vendors
 from plugfolio.errors import InputError, listed
 from plugfolio.host.registry import Registry
+
+if TYPE_CHECKING:
+    from plugfolio.data.settings import ReadSettings
 
 _MOST_THREADS = 4
 # At the top of a study these speak of the prices alone. The next are how its text files are saved.
@@ -28,12 +33,10 @@ class Reader:
     """`headers` collects those of every table that it has opened."""
 
     def __init__(self, settings: ReadSettings | None, registry: Registry | None = None) -> None:
-        self.settings = settings or ReadSettings(data=None)
         self.headers: set[str] = set()
         self._vendors = Vendors(registry) if registry else installed_vendors()
-        self._given = self.settings.model_dump(
-            include=set(FileSettings.model_fields), exclude_none=True
-        )
+        self._given = settings.given() if settings else {}
+        self._by_name = settings.files if settings else {}
 
     def describe(self, name: str, prices: bool) -> Description:
         """What the settings say of the file `name`."""
@@ -46,9 +49,9 @@ class Reader:
                 if key not in _OF_PRICES and not isinstance(value, list)
             }
         # A file's own name outranks a pattern.
-        for pattern in sorted(self.settings.files, key=lambda pattern: "*" not in pattern):
+        for pattern in sorted(self._by_name, key=lambda pattern: "*" not in pattern):
             if PurePath(name).match(pattern):
-                given |= self.settings.files[pattern].model_dump(exclude_none=True)
+                given |= self._by_name[pattern].given()
         facts = {key: Fact(value, SET_BY_USER) for key, value in given.items()}
         return Description(self._vendors, facts, likely)
 

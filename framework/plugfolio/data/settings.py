@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import pandas as pd
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from plugfolio.data.conventions import Adjusted
 from plugfolio.errors import InputError, suggest
 
 
@@ -44,7 +45,6 @@ def _not_negative(days: int) -> int:
 
 
 Zone = Annotated[str, AfterValidator(_known_zone)]
-Adjusted = Literal["none", "splits", "all"]
 Multiple = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -64,8 +64,11 @@ class FileSettings(BaseModel):
     # What to multiply a column by, such as { volume = 100 }.
     units: dict[str, Multiple] | None = None
     currency: str | None = None
-    # What the open, high, low and close are adjusted for already.
     adjusted: Adjusted | None = None
+
+    def given(self) -> dict[str, Any]:
+        """The keys above that are set."""
+        return self.model_dump(include=set(FileSettings.model_fields), exclude_none=True)
 
 
 class ReadSettings(FileSettings):

@@ -1,5 +1,9 @@
 """Reads scores that were made elsewhere."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 import pandas as pd
 
@@ -10,12 +14,14 @@ from plugfolio.data.dates import DAY, Stamps
 from plugfolio.data.layout import long_form, with_constant
 from plugfolio.data.market import Market
 from plugfolio.data.reader import Reader
-from plugfolio.data.settings import ReadSettings
 from plugfolio.data.sources import Data
 from plugfolio.data.stamps import row_stamps, utc_offsets
 from plugfolio.data.table import InputTable
 from plugfolio.data.zones import on_clock_of
 from plugfolio.errors import InputError
+
+if TYPE_CHECKING:
+    from plugfolio.data.settings import ReadSettings
 
 _LONG_WEEKEND = 3 * DAY
 

@@ -2,32 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cache, lru_cache
-
-from pydantic import BaseModel, ConfigDict, ValidationError
+from typing import Any
 
 from plugfolio.data.aliases import plain
-from plugfolio.data.conventions import bundled
-from plugfolio.data.settings import Adjusted, Multiple, Zone
+from plugfolio.data.conventions import Adjusted, bundled
 from plugfolio.errors import InputError, PluginError, suggest
 from plugfolio.host.registry import Registry
 
 
-class _Entry(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class _AdjustedBy(_Entry):
-    column: str
-    values: dict[str, Adjusted]
-
-
-class _SymbolSuffix(_Entry):
-    column: str
-    plain: list[str]
-
-
-class Vendor(_Entry):
+@dataclass(frozen=True, kw_only=True)
+class Vendor:
     """What a provider's files mean. Every field is optional.
 
     Headers are written without spaces or punctuation, several to a string with spaces between.
@@ -35,24 +21,24 @@ class Vendor(_Entry):
     """
 
     # A file is this vendor's if it has every header of one of these,
-    signs: list[str] = []
+    signs: list[str] = field(default_factory=list)
     # or if it has no header and its name fits this regular expression.
     file_name: str | None = None
     # For each role, its headers in order of preference.
-    columns: dict[str, str] = {}
+    columns: dict[str, str] = field(default_factory=dict)
     # Headers that are kept as extra columns whatever they look like, and headers not kept at all.
     kept: str = ""
     dropped: str = ""
     # These five mean what the settings of the same name do.
-    units: dict[str, Multiple] = {}
+    units: dict[str, float] = field(default_factory=dict)
     adjusted: Adjusted | None = None
     date_format: str | None = None
-    timezone: Zone | None = None
+    timezone: str | None = None
     currency: str | None = None
     # A column that says what the prices are adjusted for, and the meaning of its values.
-    adjusted_by: _AdjustedBy | None = None
-    # A column that tells a symbol's listings apart. Values other than `plain` join the symbol.
-    symbol_suffix: _SymbolSuffix | None = None
+    adjusted_by: dict[str, dict[str, Adjusted]] = field(default_factory=dict)
+    # A column that tells a symbol's listings apart, and those values that add no suffix.
+    symbol_suffix: dict[str, list[str]] = field(default_factory=dict)
     # "cn" if its six-digit codes are Chinese, "crypto" if its symbols are coins, or any other word.
     region: str = ""
     # A minus sign marks a price that is a quote and not a trade.
@@ -66,13 +52,11 @@ class Vendors:
     """Those that plugins have registered, and then the built-in ones."""
 
     def __init__(self, registry: Registry) -> None:
-        self.by_name = {}
-        for entry in registry.entries:
-            if entry.kind == "vendor":
-                try:
-                    self.by_name[entry.name.casefold()] = Vendor.model_validate(entry.load())
-                except ValidationError as error:
-                    raise PluginError(f'The vendor "{entry.name}" is not valid: {error}') from None
+        self.by_name = {
+            entry.name.casefold(): _checked(entry.name, entry.load())
+            for entry in registry.entries
+            if entry.kind == "vendor"
+        }
         self.by_name |= {name: one for name, one in _built_in().items() if name not in self.by_name}
         # The files of a folder share their headers.
         self.recognise = lru_cache(maxsize=64)(self._recognise)
@@ -92,6 +76,22 @@ class Vendors:
             if vendor.file_name and re.fullmatch(vendor.file_name, file_name):
                 fits.append((0, name))
         return max(fits, key=lambda fit: fit[0], default=(0, None))[1]
+
+
+def _checked(name: str, entry: Any) -> Vendor:
+    """A plugin's `Vendor`, or a dict of its fields."""
+    # It is slow to import, and the built-in vendors are checked by the tests.
+    from pydantic import TypeAdapter
+
+    from plugfolio.data.settings import FileSettings
+
+    try:
+        given = entry if isinstance(entry, Vendor) else Vendor(**entry)
+        vendor = TypeAdapter(Vendor).validate_python(vars(given))
+        FileSettings(units=vendor.units, timezone=vendor.timezone)
+    except (TypeError, ValueError) as error:
+        raise PluginError(f'The vendor "{name}" is not valid: {error}') from None
+    return vendor
 
 
 @cache
