@@ -480,3 +480,8 @@ def test_utf_8_is_read_as_such_whatever_its_script(write, header, quote, separat
 def test_a_symbol_with_a_common_accent_loads_from_windows_1252(write):
     path = write("date,symbol,close\n2020-01-13,Nestlé,1\n", encoding="cp1252")
     assert plugfolio.load(path).symbols == ("Nestlé",)
+
+
+def test_a_no_break_space_does_not_make_another_label(write):
+    path = write("date,sector,close\n2020-01-13,Real Estate,1\n2020-01-14,Real\xa0Estate,1\n")
+    assert plugfolio.load(path).labels["sector"] == ("Real Estate",)

@@ -106,11 +106,12 @@ def _plain_columns(
     cells = (row[at] for row in rows for at in columns if at < len(row))
     if description.settle("decimal", decimal_mark(cells), "from the numbers") != ".":
         return {}
-    types = dict.fromkeys(columns, pa.float64())
+    types, roles = dict.fromkeys(columns, pa.float64()), assign(headers)
+    day = None if description["date_format"] else roles.get("date")
     for at, (header, cell) in enumerate(zip(headers, rows[0], strict=False)):
-        if header.lower() == "date" and _ISO_DAY.fullmatch(cell) and not description["date_format"]:
+        if header == day and _ISO_DAY.fullmatch(cell):
             types[at] = pa.date32()
-        elif header == assign(headers).get("symbol") and at not in types:
+        elif header == roles.get("symbol") and at not in types:
             types[at] = pa.dictionary(pa.int32(), pa.string())
     return types
 

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple, SupportsIndex
 
 import numpy as np
@@ -20,12 +21,14 @@ def clean(value: object) -> str:
         return ""
     if isinstance(value, float) and value.is_integer():
         return str(int(value))
-    text = unicodedata.normalize("NFC", str(value)).strip().strip("\0\ufeff")
+    text = unicodedata.normalize("NFC", str(value)).replace("\xa0", " ").strip().strip("\0\ufeff")
     if text.startswith(("'", '"', "=")) and (bare := _WRAPPED.fullmatch(text)):
         return bare[1] or bare[2] or ""
     return text
 
 
+# The files of a folder share their headers.
+@lru_cache(maxsize=1024)
 def unescaped(cell: object) -> str:
     """A sheet's cell as text, without the apostrophe that keeps a spreadsheet from acting on it."""
     return clean(cell).removeprefix("'")
