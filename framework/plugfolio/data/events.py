@@ -46,7 +46,7 @@ def from_events(bars: Listings) -> Floats:
         # In adjusted prices, it follows on to within rounding.
         if (np.abs(implied - 1) * close > 2 * CENT).any():
             bars.shown.add("none")
-        elif not bars.adjusted and "amount" in bars.values:
+        elif not bars.adjusted:
             bars.notes.append(
                 "The prices count as adjusted until the previous close marks a dividend. To "
                 'settle it from the first row, set adjusted = "none" if they are as traded.'

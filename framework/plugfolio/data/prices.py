@@ -96,6 +96,10 @@ def _factor(
     at = np.zeros(0, int) if factor is None else np.flatnonzero(bars.steps(factor) != 1)
     levels = np.zeros(0) if factor is None else factor[at]
     column = stepped(grid.shape, bars.rows[at], bars.columns[at], levels, 1.0, packed)
+    if "all" in bars.shown:
+        grid.notes.append(
+            "The factor is not applied: the prices hold it, so they are not as traded."
+        )
     for described in (part.description for part in parts):
         if held := bars.shown - {"none"}:
             described.facts["adjusted"] = Fact(
