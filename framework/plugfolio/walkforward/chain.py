@@ -130,6 +130,7 @@ class Chain:
     def _fit(self, history: Panel, columns: Iterable[int]) -> None:
         model, market = self._model, history.market
         if self.universe and self.universe.plugin.has("select"):
+            self._selected = np.zeros(len(market.symbols), bool)  # In case it abstains.
             self._selected = self.universe.select(market)
         history = self._filtered(history)
         stages = [self._stage(p, i) for i, p in enumerate(model.stages[: model.pooled_stages])]
