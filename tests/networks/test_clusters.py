@@ -36,14 +36,14 @@ def test_the_spectrum_solves_the_generalised_eigenproblem(size):
     links = nx.to_numpy_array(graph, weight=None)
     degrees = np.diag(links.sum(axis=1))
     values, vectors = linalg.eigh(degrees - links, degrees, subset_by_index=(0, 8))
-    spectrum = Spectrum(graph, 8)
+    spectrum = Spectrum.of(graph, 8)
     np.testing.assert_allclose(spectrum.values, values, atol=1e-9)
     np.testing.assert_allclose(np.abs(spectrum.vectors), np.abs(vectors), atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [4, 9, 15])
 def test_k_means_fits_about_as_well_as_ten_random_starts(count):
-    spectrum = Spectrum(networks.pmfg(similarity("geometric", 120)), count)
+    spectrum = Spectrum.of(networks.pmfg(similarity("geometric", 120)), count)
     points, labels = spectrum.vectors[:, :count], spectrum.clusters(count).to_numpy()
     ours = sum(points[labels == k].var(axis=0).sum() * (labels == k).sum() for k in range(count))
     assert ours < 1.1 * KMeans(count, n_init=10, random_state=0).fit(points).inertia_

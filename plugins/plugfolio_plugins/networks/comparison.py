@@ -14,6 +14,7 @@ from pydantic import Field, NonNegativeInt
 
 import plugfolio
 from plugfolio_plugins.networks.centrality import peripherality
+from plugfolio_plugins.networks.drawing import lay_out
 from plugfolio_plugins.networks.draws import FEWEST_CLUSTERS, Draws, Partitions
 from plugfolio_plugins.networks.draws import MOST_EDGES_A_STOCK as MOST_EDGES_A_STOCK
 from plugfolio_plugins.networks.matrix import Matrix, adjacency
@@ -175,6 +176,12 @@ class Comparison:
         }
         return pd.concat(tables, names=["graph"]).reset_index()
 
+    @cached_property
+    def layouts(self) -> dict[str, plugfolio.Floats]:
+        """Where to draw each stock of each graph."""
+        places = self._on_all_cores(lay_out, zip(self.networks.values()))
+        return dict(zip(self.networks, places, strict=True))
+
     @property
     def edges(self) -> pd.DataFrame:
         rows = [
@@ -196,7 +203,7 @@ class Comparison:
     @cached_property
     def _spectra(self) -> dict[str, Spectrum]:
         networks = {**self.networks, FULL: self._matrix}
-        return {name: Spectrum(network, self.most_clusters) for name, network in networks.items()}
+        return {name: Spectrum.of(one, self.most_clusters) for name, one in networks.items()}
 
     @cached_property
     def _benchmark(self) -> Partitions:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import Matrix
@@ -58,12 +59,12 @@ class Draws:
         self, graph: nx.Graph, share: float, draws: int, full: Partitions
     ) -> list[tuple[int, float]]:
         """For each draw and k, the agreement with `full` once a share of the edges is removed."""
-        rng, edges, rows = np.random.default_rng(self.seed), list(graph.edges), []
+        rng, stocks, rows = np.random.default_rng(self.seed), pd.Index(list(graph)), []
+        edges = stocks.get_indexer([end for edge in graph.edges for end in edge]).reshape(-1, 2)
         for _ in range(draws):
-            thinned = nx.create_empty_copy(graph, with_data=False)
-            kept = rng.permutation(len(edges))[round(share * len(edges)) :]
-            thinned.add_edges_from(edges[position] for position in kept)
-            rows += self._agreement(thinned, full)
+            kept = edges[rng.permutation(len(edges))[round(share * len(edges)) :]]
+            links = sparse.csr_array((np.ones(len(kept)), kept.T), (len(stocks), len(stocks)))
+            rows += self._agreement(Spectrum(links + links.T, stocks, self.most_clusters), full)
         return rows
 
     def subset(
@@ -71,8 +72,12 @@ class Draws:
     ) -> tuple[dict[str, list[tuple[int, float]]], pd.DataFrame]:
         """Each graph's agreement with the full graph, and its cliques, on these stocks alone."""
         part = similarity.subset(chosen)
-        networks, full = self.networks(part), self.partitions(Spectrum(part, self.most_clusters))
-        agreement = {name: self._agreement(graph, full) for name, graph in networks.items()}
+        networks, most = self.networks(part), self.most_clusters
+        full = self.partitions(Spectrum.of(part, most))
+        agreement = {
+            name: self._agreement(Spectrum.of(graph, most), full)
+            for name, graph in networks.items()
+        }
         return agreement, self.cliques(networks)
 
     def clusters(self, returns: pd.DataFrame) -> dict[str, pd.Series]:
@@ -80,6 +85,6 @@ class Draws:
         networks = self.networks(Matrix.checked(self.recipe.measure(returns)))
         return {name: louvain(graph, self.seed) for name, graph in networks.items()}
 
-    def _agreement(self, graph: nx.Graph, full: Partitions) -> list[tuple[int, float]]:
-        found = self.partitions(Spectrum(graph, self.most_clusters))
+    def _agreement(self, spectrum: Spectrum, full: Partitions) -> list[tuple[int, float]]:
+        found = self.partitions(spectrum)
         return [(k, adjusted_rand(found[k], full[k])) for k in full]

@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 import plugfolio
 from plugfolio_plugins.networks.table import checked_table
@@ -43,13 +43,15 @@ class Matrix:
                 )
 
         refuse(~np.isfinite(values), "is not a finite number", "Set it to 0, or drop one of them.")
-        upper = np.triu(values, 1)
-        symmetric = upper + upper.T
-        refuse(
-            np.abs(values - symmetric) > 1e-6 * np.abs(upper).max(),
-            "differs from its mirror image",
-            "Pass a symmetric matrix, with its rows in the order of its columns.",
-        )
+        symmetric = np.array(values, order="C")
+        if values.diagonal().any() or not linalg.issymmetric(symmetric):
+            upper = np.triu(values, 1)
+            symmetric = upper + upper.T
+            refuse(
+                np.abs(values - symmetric) > 1e-6 * np.abs(upper).max(),
+                "differs from its mirror image",
+                "Pass a symmetric matrix, with its rows in the order of its columns.",
+            )
         if not signed:
             refuse(symmetric < 0, "is negative", "Clip the matrix at 0, or pass (1 + matrix) / 2.")
         return cls(symmetric, stocks)
@@ -59,7 +61,7 @@ class Matrix:
 
     def subset(self, chosen: plugfolio.Ints) -> "Matrix":
         """The stocks at these rising positions. Their pairs need no sorting again."""
-        part = Matrix(self.values[chosen][:, chosen], [self.stocks[stock] for stock in chosen])
+        part = Matrix(self.values[np.ix_(chosen, chosen)], [self.stocks[stock] for stock in chosen])
         place = np.full(len(self), -1, np.int32)
         place[chosen] = np.arange(len(chosen))
         first, second = (place[ends] for ends in self.ranked_pairs)
@@ -71,7 +73,13 @@ class Matrix:
     def ranked_pairs(self) -> tuple[plugfolio.Ints, plugfolio.Ints]:
         """Both ends of every pair i < j, the most similar first. Ties go by i, then by j."""
         first, second = (ends.astype(np.int32) for ends in np.triu_indices(len(self), 1))
-        order = np.argsort(-self.values[first, second], kind="stable")
+        distances = -self.values[first, second]
+        # A stable sort takes three times as long, so only the ties are put back in order.
+        order = np.argsort(distances)
+        same = np.diff(distances[order]) == 0
+        tied = np.flatnonzero(np.append(same, False) | np.append(False, same))
+        by_position = np.sort(order[tied])
+        order[tied] = by_position[np.argsort(distances[by_position], kind="stable")]
         return first[order], second[order]
 
     def ranked_batches(self) -> Iterator[tuple[plugfolio.Ints, plugfolio.Ints]]:

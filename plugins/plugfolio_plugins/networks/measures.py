@@ -1,7 +1,6 @@
 """The paper's measures of how well a network keeps the market's groups."""
 
 from collections.abc import Iterable, Mapping
-from itertools import takewhile
 from typing import Any
 
 import networkx as nx
@@ -44,11 +43,11 @@ def clique_homogeneity(graph: nx.Graph, sectors: Mapping[Any, Any] | pd.Series) 
     `judged` counts the cliques whose stocks all have a sector; the `share` is of those.
     """
     sector_of = pd.Series(sectors, dtype=object).dropna().to_dict()
-    small = list(takewhile(lambda clique: len(clique) <= 4, nx.enumerate_all_cliques(graph)))
+    triangles, tetrahedra = _small_cliques(graph)
     kinds = {
-        "maximal": (clique for clique in nx.find_cliques(graph) if len(clique) >= 3),
-        "3-cliques": (clique for clique in small if len(clique) == 3),
-        "4-cliques": (clique for clique in small if len(clique) == 4),
+        "maximal": [clique for clique in nx.find_cliques(graph) if len(clique) >= 3],
+        "3-cliques": triangles,
+        "4-cliques": tetrahedra,
     }
     table = pd.DataFrame(
         [_tally(cliques, sector_of) for cliques in kinds.values()],
@@ -56,6 +55,16 @@ def clique_homogeneity(graph: nx.Graph, sectors: Mapping[Any, Any] | pd.Series) 
         ["count", "judged", "one_sector"],
     )
     return table.assign(share=table["one_sector"] / table["judged"])
+
+
+def _small_cliques(graph: nx.Graph) -> tuple[list[list[Any]], list[list[Any]]]:
+    """Those of 3 and of 4, each found from its least connected stock, so that hubs cost little."""
+    place = {stock: at for at, stock in enumerate(sorted(graph, key=graph.degree))}
+    later = {a: {b for b in graph[a] if place[b] > place[a]} for a in graph}
+    triangles = [[a, b, c] for a in graph for b in later[a] for c in later[a] & later[b]]
+    return triangles, [
+        [a, b, c, d] for a, b, c in triangles for d in later[a] & later[b] & later[c]
+    ]
 
 
 def _tally(cliques: Iterable[list[Any]], sector_of: dict[Any, Any]) -> tuple[int, int, int]:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from plugfolio_plugins.figures import lines
 from plugfolio_plugins.networks.comparison import FULL, MOST_EDGES_A_STOCK, Comparison
-from plugfolio_plugins.networks.drawing import draw, lay_out
+from plugfolio_plugins.networks.drawing import draw
 
 _SCORES = {
     "homogeneity": "Maximal cliques in one sector",
@@ -165,7 +165,7 @@ def _drawings(comparison: Comparison) -> dict[str, Any]:
     drawings, names = {}, _names(comparison)
     for name, stocks in comparison.stocks.set_index("symbol").groupby("graph", sort=False):
         graph, label = comparison.networks[name], _label(name)
-        places = lay_out(graph)
+        places = comparison.layouts[name]
         # Numbered as in network-stocks.csv, and kept in that order.
         clusters = stocks["louvain"].astype("category").cat.rename_categories("cluster {}".format)
         drawings[f"{label} by Louvain cluster"] = draw(graph, places, clusters, names=names)

@@ -1,12 +1,15 @@
 """The two maximal planar graphs: the exact PMFG, and the TMFG that approximates it."""
 
 from collections.abc import Iterator
+from heapq import heappop, heappush, heappushpop
 from itertools import combinations, islice
 from typing import Any
 
 import networkx as nx
 import numpy as np
+from numba import njit
 
+import plugfolio
 from plugfolio_plugins.networks.faces import may_join, reach
 from plugfolio_plugins.networks.matrix import Matrix, planar_size
 from plugfolio_plugins.networks.planarity import PlanarGraph
@@ -48,28 +51,48 @@ def tmfg(similarity: Any) -> nx.Graph:
     whose corners it is most similar. It is planar and chordal, and is not the PMFG.
     """
     matrix = Matrix.checked(similarity)
-    values, size = matrix.values, len(matrix)
+    values = matrix.values
     strength = np.sum(values, axis=1, where=values > values.mean())
-    strongest = np.argsort(-strength, kind="stable")[:4].tolist()
-    edges = list(combinations(strongest, 2))
-    # Added to a gain, this rules out the stocks that are already placed.
-    placed = np.zeros(size)
-    placed[strongest] = -np.inf
-    triangles = list(combinations(strongest, 3))
-    # A gain can only fall, so it is worked out again only when it seems the best.
-    best_stock, best_gain = np.full(2 * size, strongest[0]), np.full(2 * size, -np.inf)
-    best_gain[:4] = np.inf
-    while len(edges) < planar_size(size):
-        face = int(best_gain.argmax())
-        stock, (a, b, c) = int(best_stock[face]), triangles[face]
-        if placed[stock]:
-            gains = values[a] + values[b] + values[c] + placed
-            best_stock[face] = gains.argmax()
-            best_gain[face] = gains[best_stock[face]]
-            continue
-        placed[stock] = -np.inf
-        edges += [(a, stock), (b, stock), (c, stock)]
-        best_gain[[face, len(triangles), len(triangles) + 1]] = np.inf
-        triangles[face] = (a, b, stock)
-        triangles += [(a, c, stock), (b, c, stock)]
+    strongest = np.argsort(-strength, kind="stable")[:4]
+    edges = list(combinations(strongest.tolist(), 2))
+    if len(matrix) > 4:
+        triangles = np.array(list(combinations(strongest, 3)))
+        left = np.setdiff1d(np.arange(len(matrix)), strongest)
+        for stock, *corners in _placed(np.ascontiguousarray(values), triangles, left).tolist():
+            edges += [(corner, stock) for corner in corners]
     return matrix.graph(edges)
+
+
+@njit(cache=True, nogil=True)
+def _placed(
+    values: plugfolio.Floats, first_triangles: plugfolio.Ints, left: plugfolio.Ints
+) -> plugfolio.Ints:
+    """Each of the stocks that are `left`, in the order of placing, with its triangle's corners."""
+    placings = np.empty((len(left), 4), np.int64)
+    triangles = np.empty((4 + 2 * len(left), 3), np.int64)
+    triangles[:4] = first_triangles
+    # A gain can only fall, so it is worked out again only when it seems the best.
+    is_left, best_stock = np.ones(len(values) + 1, np.bool_), np.full(len(triangles), len(values))
+    is_left[-1] = False
+    waiting = [(-np.inf, face) for face in range(4)]
+    for step in range(len(placings)):
+        face = heappop(waiting)[1]
+        while not is_left[best_stock[face]]:
+            a, b, c = triangles[face]
+            gain = -np.inf
+            for stock in left:
+                own = values[a, stock] + values[b, stock] + values[c, stock]
+                if own > gain:
+                    gain, best_stock[face] = own, stock
+            face = heappushpop(waiting, (-gain, face))[1]
+        stock, (a, b, c) = best_stock[face], triangles[face]
+        placings[step], is_left[stock], left = (stock, a, b, c), False, left[left != stock]
+        new = 4 + 2 * step
+        triangles[face], triangles[new], triangles[new + 1] = (
+            (a, b, stock),
+            (a, c, stock),
+            (b, c, stock),
+        )
+        for changed in (face, new, new + 1):
+            heappush(waiting, (-np.inf, changed))
+    return placings

@@ -5,11 +5,13 @@ matrix: a DataFrame for a DataFrame, else an array. The diagonal is 0, and so is
 a constant series, or of a pair with no days in common.
 """
 
+from concurrent.futures import ThreadPoolExecutor
 from math import isqrt
 from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
+from joblib import cpu_count
 from numba import njit
 from pydantic import Field
 
@@ -22,6 +24,7 @@ Bins = Annotated[int, Field(ge=2, le=100)] | None
 _PAPER_BINS = 20
 # Counting into several tables at once keeps the processor from waiting on one busy cell.
 _TABLES = 4
+_STOCKS_A_THREAD = 500
 
 
 @plugfolio.checked
@@ -45,8 +48,14 @@ def nmi(returns: Any, bins: Bins = None, binning: Binning = "width") -> Any:
     counts = np.arange(days + 1)
     count_log_count = counts * np.log(np.maximum(counts, 1))
     matrix = np.zeros((stocks, stocks))
-    tables = np.zeros((_TABLES, (bins + 1) ** 2), np.uint32)
-    _fill_nmi(matrix, codes, int(bins), count_log_count, tables, np.zeros(bins, np.uint32))
+
+    def fill(rows: plugfolio.Ints) -> None:
+        tables, totals = np.zeros((_TABLES, (bins + 1) ** 2), np.uint32), np.zeros(bins, np.uint32)
+        _fill_nmi(matrix, rows, codes, int(bins), count_log_count, tables, totals)
+
+    threads = min(cpu_count(), 1 + stocks // _STOCKS_A_THREAD)
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(fill, (np.arange(first, stocks, threads) for first in range(threads))))
     return _labelled(matrix, returns)
 
 
@@ -93,6 +102,7 @@ def _bin_numbers(series: plugfolio.Floats, bins: int, binning: str) -> plugfolio
 @njit(cache=True, nogil=True)
 def _fill_nmi(
     matrix: plugfolio.Floats,
+    rows: plugfolio.Ints,
     codes: plugfolio.Ints,
     bins: int,
     count_log_count: plugfolio.Floats,
@@ -100,7 +110,7 @@ def _fill_nmi(
     column_totals: plugfolio.Ints,
 ) -> None:
     stocks, width = len(matrix), np.uint64(bins + 1)
-    for i in range(stocks):
+    for i in rows:
         for group in range(i + 1, stocks, _TABLES):
             for table in range(_TABLES):
                 for cell in range(tables.shape[1]):

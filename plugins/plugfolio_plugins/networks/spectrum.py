@@ -1,21 +1,25 @@
 """Normalised spectral clustering (Shi and Malik, 2000), and the eigengap that suggests its k."""
 
-from typing import Any
+from functools import partial
+from typing import Any, TypeAlias
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 from scipy import linalg, sparse
 from scipy.cluster import vq
 from scipy.sparse import csgraph
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import LinearOperator, eigsh
 
 import plugfolio
-from plugfolio_plugins.networks.matrix import adjacency, numbered_by_size
+from plugfolio_plugins.networks.matrix import Matrix, adjacency, numbered_by_size
 
 # Above this many stocks Lanczos iteration is faster than a dense solver.
 _MOST_DENSE = 300
 _FEWEST_BY_GAP, _MOST_BY_GAP = 3, 20
+
+Weights: TypeAlias = plugfolio.Floats | sparse.csr_array
 
 
 @plugfolio.checked
@@ -26,7 +30,7 @@ def spectral(network: Any, clusters: PositiveInt | None = None) -> pd.Series:
     """
     if clusters is not None and clusters > len(network):
         raise plugfolio.InputError(f"`clusters` is {clusters}, for {len(network)} stocks.")
-    spectrum = Spectrum(network, clusters or _MOST_BY_GAP)
+    spectrum = Spectrum.of(network, clusters or _MOST_BY_GAP)
     return spectrum.clusters(clusters or spectrum.suggested())
 
 
@@ -37,21 +41,28 @@ class Spectrum:
     vectors, the largest component's first. A stock with no edge has none, and lies at the origin.
     """
 
-    def __init__(self, network: Any, most: int) -> None:
-        weights, self.stocks = adjacency(network, weighted=False)
-        component = numbered_by_size(csgraph.connected_components(weights, directed=False)[1])
+    def __init__(self, weights: Weights, stocks: pd.Index, most: int) -> None:
+        self.stocks, component = stocks, _components(weights)
         values, vectors = [np.empty(0)], [np.empty((len(component), 0))]
         for number in np.flatnonzero(np.bincount(component) > 1)[: most + 1]:
             members = np.flatnonzero(component == number)
             part = weights if len(members) == len(component) else weights[members][:, members]
-            scale = sparse.diags_array(part.sum(axis=1) ** -0.5)
-            largest, directions = leading_eigenpairs(scale @ part @ scale, most + 1)
+            scale = part.sum(axis=1)[:, None] ** -0.5
+            largest, directions = leading_eigenpairs(part * scale * scale.T, most + 1)
             values.append(np.append(0, 1 - largest[1:]))
             vectors.append(np.zeros((len(component), len(largest))))
-            vectors[-1][members] = scale @ directions
+            vectors[-1][members] = scale * directions
         lowest = np.argsort(np.concatenate(values), kind="stable")[: most + 1]
         self.values = np.concatenate(values)[lowest]
         self.vectors = np.hstack(vectors)[:, lowest]
+
+    @classmethod
+    def of(cls, network: Any, most: int) -> "Spectrum":
+        """Of a graph, whose edges all weigh 1, or of a similarity matrix."""
+        if isinstance(network, nx.Graph):
+            return cls(*adjacency(network, weighted=False), most)
+        matrix = Matrix.checked(network, signed=False)
+        return cls(matrix.values, pd.Index(matrix.stocks), most)
 
     def gaps(self) -> pd.Series:
         """By number of clusters k, how far eigenvalue k + 1 lies above eigenvalue k."""
@@ -70,27 +81,40 @@ class Spectrum:
         if points.size:
             points = points / np.abs(points).max()
             # Pivoted QR picks rows that point as far apart as can be (Damle, Minden and Ying).
-            pivots = linalg.qr(points.T, mode="r", pivoting=True)[1][: points.shape[1]]
+            pivots = linalg.qr(points.T, mode="r", pivoting=True, check_finite=False)[1][
+                : points.shape[1]
+            ]
             centres, _ = vq.kmeans(points, _first_centres(points, pivots), thresh=1e-9)
             labels, _ = vq.vq(points, centres)
         return pd.Series(numbered_by_size(labels), self.stocks, name="cluster")
+
+
+def _components(weights: Weights) -> plugfolio.Ints:
+    # scipy would take seconds to read a full matrix as a graph.
+    if isinstance(weights, np.ndarray) and np.count_nonzero(weights[0]) == len(weights) - 1:
+        return np.zeros(len(weights), int)
+    return numbered_by_size(csgraph.connected_components(sparse.csr_array(weights), False)[1])
 
 
 def _first_centres(points: plugfolio.Floats, pivots: plugfolio.Ints) -> plugfolio.Floats:
     """The mean of the points that lie most nearly along each pivot."""
     axes, _ = linalg.polar(points[pivots].T)
     nearest = np.abs(points @ axes).argmax(axis=1)
-    return np.array([points[nearest == axis].mean(axis=0) for axis in np.unique(nearest)])
+    members = np.unique(nearest)[:, None] == nearest
+    return members @ points / members.sum(axis=1, keepdims=True)
 
 
-def leading_eigenpairs(
-    matrix: sparse.csr_array, count: int
-) -> tuple[plugfolio.Floats, plugfolio.Floats]:
+def leading_eigenpairs(matrix: Weights, count: int) -> tuple[plugfolio.Floats, plugfolio.Floats]:
     """Up to `count` of a symmetric matrix's eigenvalues, largest first, and their vectors."""
     size = matrix.shape[0]
     if size <= max(_MOST_DENSE, 4 * count):
-        values, vectors = linalg.eigh(matrix.toarray(), driver="evd")
+        values, vectors = linalg.eigh(sparse.csr_array(matrix).toarray(), driver="evd")
     else:
+        if isinstance(matrix, np.ndarray):
+            product = partial(linalg.blas.dsymv, 1.0, matrix.T)  # It reads only half of the matrix.
+        else:
+            product = matrix.tocsr().dot
         start = np.random.default_rng(0).random(size)
-        values, vectors = eigsh(matrix, count, which="LA", v0=start, tol=1e-10)
+        operator = LinearOperator(matrix.shape, product, dtype=float)
+        values, vectors = eigsh(operator, count, which="LA", v0=start, tol=1e-10)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
