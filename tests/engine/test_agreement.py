@@ -91,7 +91,7 @@ def test_replay_equals_the_broker(seed, choice, overlays, account):
     market = rough_market(seed, days=70)
     job = choice[0], choice[1] | overlays, noise(market, seed)
     replay, result = Replay(market, 10, account), trade(market, *job, 10, account)
-    assert replay.supports(*job[:2])
+    assert replay.supports(job[0])
     np.testing.assert_allclose(replay.equity(*job), result.equity, atol=0.005, rtol=0)
     pd.testing.assert_frame_equal(replay.backtest(*job).orders, result.orders)
 
@@ -110,7 +110,7 @@ def test_replay_hands_a_strategy_that_needs_backtrader_to_it():
     market, account = rough_market(0, days=40), plugfolio.Account()
     replay, signals = Replay(market, 5, account), noise(market)
     for strategy in (Idle, Breakout):
-        assert not replay.supports(strategy, {})
+        assert not replay.supports(strategy)
         expected = trade(market, strategy, {}, signals, 5, account).equity
         assert expected.nunique() > 10
         np.testing.assert_array_equal(replay.equity(strategy, {}, signals), expected)

@@ -29,7 +29,7 @@ class Replay:
         self.context = TradingContext(market, start, account, market.packed)
 
     @staticmethod
-    def supports(strategy: Any, params: Mapping[str, Any] | None = None) -> bool:
+    def supports(strategy: Any) -> bool:
         """Whether the strategy only sets weights, and so can skip backtrader's loop."""
         return only_sets_weights(as_strategy(strategy))
 

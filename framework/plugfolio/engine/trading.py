@@ -10,10 +10,8 @@ import pandas as pd
 from plugfolio.arrays import Floats
 from plugfolio.data.market import Market
 from plugfolio.engine.adapter.loop import run_backtrader
-from plugfolio.engine.adapter.params import study_params as study_params
 from plugfolio.engine.adapter.replayed import Replayed
-from plugfolio.engine.adapter.strategy import SignalStrategy, wrapped_allocator
-from plugfolio.engine.adapter.strategy import as_strategy as as_strategy
+from plugfolio.engine.adapter.strategy import SignalStrategy, as_strategy, wrapped_allocator
 from plugfolio.engine.core import accounting
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.accounting import Reason

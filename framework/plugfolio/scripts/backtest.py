@@ -12,18 +12,16 @@ import pandas as pd
 
 from plugfolio.data.load import load_signals
 from plugfolio.data.market import Market
-from plugfolio.engine.adapter.loop import run_backtrader
 from plugfolio.engine.core.account import Account
-from plugfolio.engine.core.context import TradingContext
-from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.rebalancer import check_signals
-from plugfolio.engine.trading import buy_and_hold
+from plugfolio.engine.trading import buy_and_hold, trade
 from plugfolio.errors import InputError
 from plugfolio.evaluation.metrics import FIVE, risk_free_rate, summary
 from plugfolio.evaluation.round_trips import round_trips, trip_summary
 from plugfolio.result.formats import counted, moment, percent
 from plugfolio.result.roster import BUY_AND_HOLD
+from plugfolio.study.window import until
 from plugfolio.walkforward.signals import Signals
 
 if TYPE_CHECKING:
@@ -143,14 +141,13 @@ def backtest(
     terms = Account.of(**account)
     scores = _as_signals(signals, market)
     first = 0 if start is None else int(market.dates.searchsorted(_moment(start, "start")))
-    stop = len(market) if end is None else _rows_through(market, _moment(end, "end"))
+    stop = len(market if end is None else until(market, _moment(end, "end")))
     if first >= stop:
         raise InputError(f"There are no bars from start ({start}) to end ({end}) in {market!r}.")
     if stop < len(market):
         market, scores = market.cut(stop), scores and scores.cut(stop)
-    ledger = Ledger(TradingContext(market, first, terms))
-    traded = run_backtrader(
-        ledger, strategy, params or {}, scores, analyzers=analyzers, sizer=sizer
+    traded = trade(
+        market, strategy, params or {}, scores, first, terms, analyzers=analyzers, sizer=sizer
     )
     traded = replace(traded, notes=(*traded.notes, *_about_orders(traded.orders, terms)))
     return Backtest(**vars(traded), market=market, account=terms)
@@ -172,9 +169,3 @@ def _moment(value: Any, name: str) -> pd.Timestamp:
         return pd.Timestamp(str(value))
     except ValueError:
         raise InputError(f"{name} is {value!r}. Give a date, such as 2020-01-31.") from None
-
-
-def _rows_through(market: Market, end: pd.Timestamp) -> int:
-    """A date without a time takes in all of that day's bars."""
-    dates = market.dates.normalize() if end == end.normalize() else market.dates
-    return int(dates.searchsorted(end, side="right"))

@@ -3,7 +3,7 @@
 Those are most of a backtest's time, so they are built only when the strategy first reads one.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import chain, islice
 from typing import Any
 
@@ -14,7 +14,7 @@ from plugfolio.engine.adapter.strategy import as_strategy, attach, by_table, wra
 from plugfolio.engine.adapter.targets import replace_pending_targets
 from plugfolio.engine.core.ledger import Ledger, simulate
 from plugfolio.engine.core.outcome import BacktestData
-from plugfolio.engine.core.schedule import NO_REBALANCE
+from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule
 from plugfolio.walkforward.signals import Signals
 
 
@@ -46,10 +46,7 @@ class Replayed:
             # A subclass's table may read the account after all, so its first day is asked alone.
             alone = 0 if wrapped_allocator(self._kind) else 1
             schedules = chain(islice(schedules, alone), self.rebalancer.tables(alone))
-        while not self._cerebro and (schedule := next(schedules, None)):
-            # Weights that read the account before it had reached their day are asked for again.
-            if not self._cerebro or schedule.rows[0] == self.ledger.row:
-                self.ledger.follow(schedule)
+        simulate(self.ledger, self._until_built(schedules))
         if self._cerebro:
             self.rebalancer.move_to(self.ledger)
             with rare_collections():
@@ -57,13 +54,21 @@ class Replayed:
         else:
             # It refers to this run, which would keep the scores until the collector came.
             vars(self._strategy).clear()
-        return simulate(self.ledger, [])
+        return self.ledger
 
     def outcome(self) -> BacktestData:
         """Run to the last bar, and give the whole record."""
         ledger = self.trade()
         waiting = self._cerebro.broker.waiting() if self._cerebro else ()
         return ledger.outcome(self.rebalancer.notes(), waiting)
+
+    def _until_built(self, schedules: Iterator[Schedule]) -> Iterator[Schedule]:
+        while not self._cerebro and (schedule := next(schedules, None)):
+            if not self._cerebro:
+                yield schedule
+            elif schedule.rows[0] == self.ledger.row:
+                # Weights for a later day read the account too soon, and will be asked for again.
+                self.ledger.follow(schedule)
 
     def _build(self) -> Any:
         """Have backtrader make the strategy, and repeat the rebalances so far in a new ledger."""
