@@ -18,6 +18,8 @@ from plugfolio.scripts.recording import BAR_LINES, Recording, bar_lines
 # What the exchange would not have done, as the `reason` of an order.
 DROPPED = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "rejected"}
 CHEATED, HALTED, LOCKED = "on the order's own bar", "on a halted bar", "at a locked price limit"
+# A position this small beside the largest fill is rounding.
+_FLAT = 1e-9
 _ORDER_COLUMNS = "row", "column", "priced", "shares", "price", "fee", "wanted", "cheated", "dropped"
 
 
@@ -143,7 +145,7 @@ def as_scripted(recording: Recording, bars: ScriptMarket, context: TradingContex
     held = np.zeros(market.shape)
     np.add.at(held, (rows, columns), shares)
     held = held.cumsum(axis=0)[start:]
-    held[abs(held) < 1e-9 * abs(shares).max(initial=0)] = 0
+    held[abs(held) < _FLAT * abs(shares).max(initial=0)] = 0
     value = held * carry_forward(np.array(market.array("raw_close")))[start:]
     at = np.nonzero(held)
     holdings = {"date": market.dates[start:][at[0]], "symbol": symbols.take(at[1])}

@@ -17,7 +17,8 @@ from plugfolio.engine.adapter.feed import Calendar, Feed
 from plugfolio.engine.adapter.matching import STOPS, Matcher
 from plugfolio.engine.adapter.orders import Changes, Order
 from plugfolio.engine.core.accounting import RETRIED, Reason, whole_lots
-from plugfolio.engine.core.ledger import Fill, Ledger
+from plugfolio.engine.core.ledger import Ledger
+from plugfolio.engine.core.state import Fill
 from plugfolio.errors import InputError
 
 _LIMITED = (Order.Limit, Order.StopLimit, Order.StopTrailLimit)
@@ -258,7 +259,7 @@ class Broker(bt.brokers.BackBroker):
             elif order._active and (match := matcher.match(order, row)):
                 due.append(match)
         if self._goes_short:
-            self.ledger.expect(self._at_market(match[3] for match in due))
+            self.ledger.expect(self._at_market(order for *_, order, _ in due))
         heapify(due)
         while due:
             when, _, _, order, price = heappop(due)
@@ -293,12 +294,11 @@ class Broker(bt.brokers.BackBroker):
 
     def _book(self, order: Order, entry: Fill, done: bool) -> None:
         """Write a fill into backtrader's position and order. A cut order still completes."""
-        shares, price, fee, held, row, column = entry[:6]
+        row, column, fee = entry.row, entry.symbol, entry.fee
         data, factor = order.data, self._factors[row, column]
         position = self.positions[data]
-        size = _plain(shares / factor) if held else -position.size
-        price *= factor
-        cost = position.price
+        size = _plain(entry.shares / factor) if entry.held else -position.size
+        price, cost = entry.price * factor, position.price
         total, mean, opened, closed = position.update(size, price, self._calendar.datetimes[row])
         closing_fee = fee * closed / size
         executed = order.executed

@@ -43,8 +43,8 @@ class Matcher(bt.brokers.BackBroker):
         return [
             order
             for order in orders
-            if not (trigger := order.trigger)
-            or not (lows[trigger[0]] > trigger[1] if trigger[2] else highs[trigger[0]] < trigger[1])
+            if not (at := order.trigger)
+            or not (lows[at.column] > at.price if at.falls else highs[at.column] < at.price)
         ]
 
     def match(self, order: Order, row: int) -> Match | None:

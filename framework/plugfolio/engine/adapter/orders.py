@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import backtrader as bt
 from backtrader.order import OrderData
@@ -36,6 +36,14 @@ class MarketTerms(OrderTerms):
     _plimit = trailamount = trailpercent = _UNSET
 
 
+class Trigger(NamedTuple):
+    """The price that a plain stop or limit waits for, and whether the market must fall to it."""
+
+    column: int
+    price: float
+    falls: bool
+
+
 class Order(bt.Order):
     """An order of either side. `market` makes the common kind without backtrader's metaclass."""
 
@@ -48,8 +56,7 @@ class Order(bt.Order):
     # Orders that end when this one fills or ends, itself among them.
     rivals: list["Order"] | None = None
     children: tuple["Order", ...] = ()
-    # For a plain stop or limit: its column, its price, and whether the market must fall to it.
-    trigger: tuple[int, float, bool] | None = None
+    trigger: Trigger | None = None
 
     def __init__(self, side: int) -> None:
         self.ordtype = side
@@ -58,7 +65,7 @@ class Order(bt.Order):
         self.executed = _unfilled(self.size)
         if self.exectype in (self.Stop, self.Limit) and not self.valid:
             falls = self.isbuy() == (self.exectype == self.Limit)
-            self.trigger = self.data.column, self.created.price, falls
+            self.trigger = Trigger(self.data.column, self.created.price, falls)
 
     @classmethod
     def market(cls, owner: bt.Strategy, data: Any, size: float, price: float | None) -> "Order":

@@ -16,7 +16,7 @@ from plugfolio.engine.core.compiled import for_arguments_like
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.core.schedule import NO_REBALANCE, Schedule, joined
-from plugfolio.engine.core.state import Fill as Fill
+from plugfolio.engine.core.state import Fill
 from plugfolio.errors import InputError
 
 _WORDS = pd.Index([reason.words for reason in Reason])

@@ -42,9 +42,6 @@ ACCOUNT = _layout(
     "start row watching logged listed",
     "recording",
 )
-FILL = np.dtype(
-    _layout("shares price fee held", "row symbol reason").descr + _layout("wanted slippage").descr
-)
 POSITION = _layout("shares", "row symbol")
 TAX = _layout("buy sell per_share")
 
@@ -92,7 +89,7 @@ class AccountState(NamedTuple):
 
 
 class Fill(NamedTuple):
-    """One attempt at an order, or one settlement: the fields of FILL."""
+    """One attempt at an order, or one settlement."""
 
     shares: float
     price: float
@@ -105,3 +102,6 @@ class Fill(NamedTuple):
     # The signed shares that were ordered, and the money lost to slippage and impact.
     wanted: float = 0.0
     slippage: float = 0.0
+
+
+FILL = np.dtype(list(Fill.__annotations__.items()), align=True)

@@ -102,7 +102,8 @@ class LeanBroker:
         if usual and len(datas) == 1 and not (lever or self._cash_addition):
             for feed in datas:
                 if found := self._watched.get(feed):
-                    return found[0].size * found[1][found[2].row]
+                    position, closes, cursor, _, _ = found
+                    return position.size * closes[cursor.row]
         return BackBroker.get_value(self, datas, mkt, lever)
 
     getvalue = get_value
