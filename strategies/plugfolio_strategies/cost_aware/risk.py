@@ -19,6 +19,7 @@ _PRIOR_BARS = 20
 # With no past at all, a bar's variance is taken to be this.
 _USUAL_VARIANCE = 0.02**2
 _LEAST_VARIANCE = 1e-12
+_TINY = 1e-300
 
 
 @plugfolio.checked
@@ -61,7 +62,7 @@ class FactorRisk:
 
 
 def _mean(values: Floats, weights: Floats) -> Floats:
-    return (values * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    return (values * weights).sum(axis=0) / np.maximum(weights.sum(axis=0), _TINY)
 
 
 def _components(table: Floats, count: int) -> Floats:

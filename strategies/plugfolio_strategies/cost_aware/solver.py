@@ -29,6 +29,8 @@ _MOST_TRIALS = 60
 _DAMPING = 1e-11
 # Weights this close are the same.
 _ROUNDING = 1e-12
+# The search for the price of cash: its first and its largest shift, and its relative precision.
+_FIRST_SHIFT, _MOST_SHIFT, _SHIFT_ERROR = 1e-5, 1e4, 1e-3
 
 
 class Problem(NamedTuple):
@@ -332,7 +334,7 @@ def in_lots(problem: Problem, prices: Floats, lots: Lots) -> Floats:
         return weights
     direction = -1.0 if weights.sum() > most else 1.0
     near, far, before, after = 0.0, inf, weights, weights
-    shift = 1e-5
+    shift = _FIRST_SHIFT
     for _ in range(_MOST_TRIALS):
         weights = _best_lots(problem, prices, pulls + direction * shift, lots)
         if least <= weights.sum() <= most:
@@ -341,7 +343,7 @@ def in_lots(problem: Problem, prices: Floats, lots: Lots) -> Floats:
             far, after = shift, weights
         else:
             near, before = shift, weights
-        if far - near < 1e-3 * shift or shift > 1e4:
+        if far - near < _SHIFT_ERROR * shift or shift > _MOST_SHIFT:
             break
         shift = 4 * shift if far == inf else (near + far) / 2
     if far == inf:
