@@ -124,7 +124,9 @@ def _check_undated(table: InputTable, undated: Bools, header: str) -> None:
         for other in table.headers if part.length else ():
             if other != table.roles.get("symbol"):
                 codes, names = part.labels(other)
-                said = [not re.match(MISSING, name) and name != other for name in names]
+                said = [
+                    not re.match(MISSING, name) and name.lower() != other.lower() for name in names
+                ]
                 filled |= np.array(said)[codes]
         if filled.any():
             place = part.places[filled.argmax()]
