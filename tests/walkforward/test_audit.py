@@ -1,10 +1,12 @@
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import plugfolio
+from plugfolio.study.execute import execute
 from plugfolio.study.experiment import resolve
 from plugfolio.study.trading import audit_strategy
 from plugfolio.walkforward import cuts
@@ -276,3 +278,21 @@ def test_a_built_in_strategy_gets_every_probe_before_a_verdict(audit_as_if_large
     findings = audit_strategy(MARKET, experiment.start, plan, signals, RunOptions(1))
 
     assert findings.full and findings.probes > 8
+
+
+def test_a_study_makes_fewer_cuts_in_a_slow_plugin_and_the_full_audit_as_many(monkeypatch):
+    clock = SimpleNamespace(seconds=0.0)
+    monkeypatch.setattr("time.process_time", lambda: clock.seconds)
+
+    def calls(use, seconds, run):
+        def formula(close):
+            clock.seconds += seconds
+            return close.pct_change(5)
+
+        experiment = resolve(study_of(use(formula)))
+        (done,) = execute(experiment, RunOptions(1, cache=False, thorough=run == "audit"))
+        return done.audit.probes
+
+    for use in (closes, feature):
+        assert 1 < calls(use, 10, "study") < calls(use, 0, "study") - 5
+        assert calls(use, 10, "audit") == calls(use, 0, "audit")

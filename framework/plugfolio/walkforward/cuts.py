@@ -10,6 +10,8 @@ from plugfolio.walkforward.model import Fold
 
 # How many cuts of each kind the full audit makes; a study makes one.
 THOROUGH = 4
+# A study's cuts may take this share of the plugin's own time, and a few tenths of a second more.
+SHARE_OF_TIME = 0.1
 # A cut in a small market compares few cells and costs little, so a study makes more.
 _CELLS_OF_A_SMALL_MARKET = 10_000
 _CELLS_OF_A_LARGE_MARKET = 200_000
@@ -31,6 +33,10 @@ def is_small(market: Market) -> bool:
 def is_large(market: Market) -> bool:
     """Whether probes cost enough to be rationed."""
     return len(market) * len(market.symbols) > _CELLS_OF_A_LARGE_MARKET
+
+
+def spare_seconds(market: Market) -> float:
+    return 0.5 if is_small(market) else 0.2
 
 
 def sample(market: Market, start: int) -> Ints:
@@ -65,9 +71,14 @@ def earnable(market: Market, fill: str = "open") -> Floats:
 
 
 def feature_cuts(
-    market: Market, columns: list[Floats], start: int, thorough: bool, rng: np.random.Generator
+    market: Market,
+    columns: list[Floats],
+    start: int,
+    thorough: bool,
+    seconds: float,
+    rng: np.random.Generator,
 ) -> list[int]:
-    """The rows at which to probe a feature that gave these columns, the most telling first."""
+    """The rows at which to probe a feature that gave `columns` in `seconds`, the best first."""
     last = len(market) - 2
     gaps = np.flatnonzero(_halts(market.traded, market.traded)[: last + 1].any(axis=1))
     sample = [columns[i] for i in _pick(rng, np.arange(len(columns)), 4 * THOROUGH)]
@@ -83,7 +94,8 @@ def feature_cuts(
         ]
         return [row for _, row in sorted(days, reverse=True)]
 
-    if not thorough and len(columns) * market.traded.size > _CELLS_OF_A_LARGE_MARKET:
+    is_slow = seconds * _MOST_FEATURE_CUTS > spare_seconds(market)
+    if not thorough and (is_slow or len(columns) * market.traded.size > _CELLS_OF_A_LARGE_MARKET):
         warm = min(max(int(np.isfinite(column).any(axis=1).argmax()) for column in sample), last)
         days = np.arange(warm, early_cut(warm, last) + 1)
         gap = gaps[(gaps >= warm) & (gaps <= warm + 3 * len(days))][:1].tolist()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -142,6 +143,7 @@ class FeatureSource:
         # Both are taken before the plugin has seen any data.
         unspoilt = Unspoilt(plugin, lambda: plugin)
         without = None if self._built_in else outside.without_its_data(plugin, market, False)
+        began = time.process_time()
         columns, baseline, flags = _Columns(plugin, market, self._seed), {}, set()
         for name in columns:
             baseline[name] = columns.output(name, _single(grid := columns.grid(name)))
@@ -154,7 +156,7 @@ class FeatureSource:
         auditor = Auditor(Panel.of(market), baseline, run)
         try:
             if options.depth > Depth.NONE and baseline and len(market) > 1:
-                self._audit(auditor, without)
+                self._audit(auditor, without, time.process_time() - began)
         except LookAheadError:
             if not options.strict:
                 raise
@@ -165,11 +167,11 @@ class FeatureSource:
         grids = {name: o.values > 0 if name in flags else o.values for name, o in baseline.items()}
         return grids, replace(auditor.findings, evidence={})
 
-    def _audit(self, auditor: Auditor, without: Snapshot[Plugin] | None) -> None:
+    def _audit(self, auditor: Auditor, without: Snapshot[Plugin] | None, seconds: float) -> None:
         who, options, baseline = str(self.plugin), self._options, auditor.baseline
         thorough = options.depth > Depth.STUDY or options.strict
         columns, rng = [o.values for o in baseline.values()], np.random.default_rng(self._seed)
-        cuts = feature_cuts(auditor.panel.market, columns, options.start, thorough, rng)
+        cuts = feature_cuts(auditor.panel.market, columns, options.start, thorough, seconds, rng)
         last = len(auditor.panel.market) - 1
         if without:
 

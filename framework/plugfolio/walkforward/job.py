@@ -22,7 +22,7 @@ from plugfolio.walkforward.copies import Snapshot
 from plugfolio.walkforward.fitted import Packed
 from plugfolio.walkforward.model import Fold, Model
 from plugfolio.walkforward.signals import Signals, Unit
-from plugfolio.walkforward.task import FoldOutput, Probes, Task
+from plugfolio.walkforward.task import Budget, FoldOutput, Probes, Task
 from plugfolio.walkforward.windows import (
     FeatureStore,
     FoldPanel,
@@ -34,8 +34,6 @@ from plugfolio.walkforward.windows import (
 _SYMBOLS_A_TASK = 128
 _NEARLY_ALL = 0.8
 _FOLDS_TO_SEARCH = 8
-# Of the time that all folds take, what a large market's further cuts may add.
-_SHARE_OF_TIME = 0.1
 _SECONDS_WORTH_CACHING = 2
 
 # Told a model's name, how many of its tasks are done, and how many it has.
@@ -207,12 +205,15 @@ class Job:
         if self._depth == Depth.NONE or not self.model.fitted_plugins:
             return Probes()
         searched = number % (1 + count // _FOLDS_TO_SEARCH) == 0
-        aimed, most_time = int(searched), np.inf
+        aimed, budget = int(searched), Budget()
         if thorough:
             aimed = max(1, 2 * cuts.THOROUGH // count)
         elif self._is_rationed:
             aimed, searched = int(number == 1), searched and bool(self.suspects)
-            most_time = _SHARE_OF_TIME * count if self.suspects and number == 1 else 0
+            budget = Budget(cuts.SHARE_OF_TIME * count if self.suspects and number == 1 else 0, 0)
+        else:
+            spare = cuts.spare_seconds(self._market) / len(self._tasks)
+            budget = Budget(cuts.SHARE_OF_TIME, spare, cuts_once=number == 1)
         looks_outside = self.suspects and (thorough or number == 1)
         return Probes(
             tuple(row - task.fold.start + task.start for row in self._cuts.get(number, ())),
@@ -222,13 +223,13 @@ class Job:
             thorough or searched,
             self.suspects if looks_outside else "",
             self._without_data if looks_outside and number in (1, count) else None,
-            most_time,
+            budget,
         )
 
     @property
     def _is_rationed(self) -> bool:
-        """A study of a large market probes its first fold, which has the least history."""
-        return self._depth == Depth.STUDY and cuts.is_large(self._market)
+        """A study probes built-ins, or a large market, in the fold that has the least history."""
+        return self._depth == Depth.STUDY and (not self.suspects or cuts.is_large(self._market))
 
     @cached_property
     def _cuts(self) -> dict[int, list[int]]:

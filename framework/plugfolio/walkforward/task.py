@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,15 @@ class FoldOutput:
     feature_findings: AuditResult = field(default_factory=AuditResult)
 
 
+class Budget(NamedTuple):
+    """What a fold's cuts may take: a multiple of its time to fit and forecast, and some seconds."""
+
+    share: float = 0
+    seconds: float = np.inf
+    # Whether one cut is made whatever it takes.
+    cuts_once: bool = True
+
+
 @dataclass(frozen=True, eq=False)
 class Probes:
     """How one fold is audited. Rows count from the first of its panel."""
@@ -63,8 +72,7 @@ class Probes:
     # The plugins that are not built in, where this fold tests them for outside data.
     suspects: str = ""
     without_data: Snapshot[Model] | None = None
-    # No further cut is made once cuts have taken this multiple of the time to fit and forecast.
-    most_time: float = np.inf
+    budget: Budget = field(default_factory=Budget)
 
     def __bool__(self) -> bool:
         return bool(self.cuts or self.aimed or self.sparse or self.suspects)
@@ -86,7 +94,8 @@ class Task:
 
     def __call__(self) -> FoldOutput:
         """Fit, forecast and audit."""
-        began, panel, share = time.perf_counter(), self.panel(), self.share
+        clock, began = time.perf_counter(), time.process_time()
+        panel, share = self.panel(), self.share
         symbols = panel.market.symbols
         columns = self.active(panel.market) if self.model.splits else []
         # Taken before the fit, which may leave what it saw or read in its module's variables.
@@ -113,7 +122,7 @@ class Task:
         if self.is_last:
             output.exhibits = {} if share.start else chain.exhibits()
             output.fitted = chain.packed()
-        output.seconds = time.perf_counter() - began
+        output.seconds = time.perf_counter() - clock
         return output
 
     def active(self, market: Market) -> list[int]:
@@ -145,6 +154,7 @@ class _FoldAudit:
         self._columns = self._columns_to_probe(list(chain.by_column))
         unused = chain.copy(self._columns)
         self._chain = Unspoilt(unused, unused.copy)
+        self._fitted = time.process_time()
 
     def of(self, forecast: Forecast) -> AuditResult:
         findings = AuditResult() if self._task.model.strict else self._cut(forecast)
@@ -166,10 +176,12 @@ class _FoldAudit:
             return Auditor(self._panel, baseline, lambda p, cut: run(p, baseline, cut).outputs)
 
         auditor, refitting = auditor_of(self._rerun), auditor_of(self._refit)
-        now = time.perf_counter()
-        deadline = now + self._probes.most_time * (now - self._began)
+        began, budget = time.process_time(), self._probes.budget
+        deadline = began + budget.share * (began - self._began) + budget.seconds
+        # A cut takes no longer than the forecast did.
+        deadline -= began - self._fitted
         for cut in dict.fromkeys([*self._aimed_cuts(forecast), *self._probes.cuts]):
-            if auditor.findings.probes and time.perf_counter() > deadline:
+            if time.process_time() > deadline and (auditor.findings.probes or not budget.cuts_once):
                 break
             auditor.probe(truncated, cut)
             if thorough and cut in self._probes.cuts:
