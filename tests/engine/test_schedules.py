@@ -9,7 +9,7 @@ from plugfolio.data.packed import Cells
 from plugfolio.engine.core.periods import period_ends
 from plugfolio.engine.core.schedule import Schedule
 from plugfolio.engine.replay import Replay
-from plugfolio.engine.trading import next_orders, orderable
+from plugfolio.engine.trading import next_orders, orderable, trade
 from plugfolio.evaluation.ladder import ladder
 from plugfolio_strategies.top_k import TopK
 from tests.engine.markets import FREE, NAN, fills, market, noise, rough_market, run
@@ -127,3 +127,11 @@ def test_a_packed_market_trades_as_the_plain_one_does(monkeypatch):
         pd.testing.assert_frame_equal(getattr(result, table), getattr(expected, table))
     np.testing.assert_array_equal(ours.equity(*job), expected.equity)
     np.testing.assert_equal(*(ladder(it.context, result.schedule) for it in (ours, theirs)))
+
+    class ReadsTheBrokerLater(TopK):
+        def weights(self, scores):
+            rich = len(self.history) > 60 and self.broker.getvalue() > 1e6
+            return super().weights(scores) / (1 + rich)
+
+    job = ReadsTheBrokerLater, *job[1:]
+    np.testing.assert_array_equal(ours.equity(*job), trade(plain, *job, 3, account).equity)

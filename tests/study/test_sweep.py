@@ -243,6 +243,16 @@ def test_a_weight_table_that_reads_later_rows_gains_nothing_by_it():
     assert table["cr"][0] == table["cr"][1]
 
 
+def test_an_allocator_that_draws_lots_gives_the_same_sweep_again():
+    class Lottery(plugfolio.Allocator):
+        def allocate(self, day):
+            return np.random.dirichlet(np.ones(len(day.symbols)))
+
+    grid = {"strategy.every": [5, 10]}
+    first, second = (swept(grid, study_of(strategy=Lottery)).tables["sweep"] for _ in range(2))
+    assert first["cr"].tolist() == second["cr"].tolist()
+
+
 def test_settings_are_reached_in_lists_names_and_objects():
     study = plugfolio.Study(MARKET, strategy={"use": "top-k", "every": 2})
     study.add("v1.2", Ridge(), reducers=["pca"])

@@ -70,6 +70,7 @@ class Replayed:
                 # Weights for a later day read the account too soon, and will be asked for again.
                 self.ledger.follow(schedule)
 
+    @rare_collections()
     def _build(self) -> Any:
         """Have backtrader make the strategy, and repeat the rebalances so far in a new ledger."""
         before, bare = self.ledger, self._strategy
