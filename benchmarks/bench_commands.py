@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.harness import Row
-from benchmarks.studies import cn_study, run_plugfolio, run_study, simulated_study
+from benchmarks.studies import real_study, run_plugfolio, run_study, simulated_study
 
 RIDGE = '[models.ridge]\nforecaster = "ridge"\n'
 MAIN_JOB = f"""{RIDGE}
@@ -25,7 +25,7 @@ def measure():
             seconds = min(run_plugfolio(folder, command)[0] for _ in range(5))
             yield Row(f"`plugfolio {command}`", seconds, target=0.3)
         yield from _demo(folder)
-        seconds, peak = run_study(folder, cn_study() + MAIN_JOB)
+        seconds, peak = run_study(folder, real_study() + MAIN_JOB)
         yield Row("pca+grnn, arima and ridge on the CSI 300", seconds)
         yield Row("The same: peak memory", peak, unit="GiB", target=2)
         seconds, peak = run_study(folder, simulated_study(folder, 5000) + RIDGE)

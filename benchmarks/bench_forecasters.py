@@ -16,7 +16,7 @@ from statsmodels.tsa.arima.model import ARIMA
 
 import plugfolio
 from benchmarks.harness import Row, best_of, data_folder, run_peer
-from benchmarks.studies import cn_study, run_study
+from benchmarks.studies import real_study, run_study
 from plugfolio_plugins.arima import fit_arima
 from plugfolio_plugins.grnn import GRNN
 from plugfolio_plugins.grnn.patterns import SPREADS
@@ -150,7 +150,7 @@ def pandas_loop(returns, search):
 
 def whole_studies(folder):
     for name, model in MODELS.items():
-        seconds, peak = run_study(folder, f"{cn_study()}[models.model]\n{model}\n")
+        seconds, peak = run_study(folder, f"{real_study()}[models.model]\n{model}\n")
         work = f"{name}, CSI 300 members, 2017 to 2020"
         yield Row(work, seconds, target=30, note="from file to report")
         yield Row(f"{work}: peak memory", peak, "GiB", target=3)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.manifold import LocallyLinearEmbedding
 
 from benchmarks.harness import Row, best_of
-from benchmarks.studies import cn_study, run_study
+from benchmarks.studies import real_study, run_study
 from plugfolio_plugins.lle_pca_rf.embedding import Embedding
 
 COLUMNS, DIMENSION, NEIGHBOURS = 66, 10, 6
@@ -23,7 +23,7 @@ def measure():
     for fitted, repeats in ((2000, 3), (5000, 1)):
         yield from _embedding(fitted, 20_000, repeats)
     with tempfile.TemporaryDirectory() as folder:
-        seconds, peak = run_study(Path(folder), cn_study() + MODEL)
+        seconds, peak = run_study(Path(folder), real_study() + MODEL)
     yield Row("lle-pca-rf + lstm on the CSI 300, 2017 to 2020", seconds, target=60)
     yield Row("Its peak memory", peak, unit="GiB", target=3)
 

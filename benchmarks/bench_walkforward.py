@@ -12,7 +12,7 @@ import pandas as pd
 
 import plugfolio
 from benchmarks.harness import Row, best_of, data_folder
-from benchmarks.studies import cn_study, run_plugfolio, run_study
+from benchmarks.studies import real_study, run_plugfolio, run_study
 from plugfolio.walkforward import outside, runner, task
 from plugfolio.walkforward.audit import Auditor
 
@@ -36,7 +36,7 @@ FOREST = {"use": "sklearn.ensemble:RandomForestRegressor", "n_estimators": 3, "m
 def measure():
     with tempfile.TemporaryDirectory() as name, mock.patch.dict("os.environ", PLUGFOLIO_HOME=name):
         path = Path(name, "study.toml")
-        path.write_text(cn_study())
+        path.write_text(real_study())
         for label, model in AUDITED.items():
             yield _audit_share(label, path, model)
         yield from _appended_day(Path(name))
@@ -77,7 +77,7 @@ def _audit_share(label, path, model):
 def _appended_day(folder):
     source, prices = data_folder() / "cn" / "daily.parquet", folder / "daily.parquet"
     bars, study = pd.read_parquet(source), folder / "evening.toml"
-    head = cn_study().replace(source.as_posix(), prices.as_posix())
+    head = real_study().replace(source.as_posix(), prices.as_posix())
     study.write_text(head + '[models.trees]\nforecaster = "boosted-trees"\n')
     bars[bars["date"] < bars["date"].max()].to_parquet(prices)
     first, _ = run_plugfolio(folder, "orders", study)

@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.studies import cn_study, run_plugfolio, run_study, simulated_study
+from benchmarks.studies import real_study, run_plugfolio, run_study, simulated_study
 
 SIZES = ("1", "20", "cn", "5000")
 # One fold, the last of the ten years, or the widest market would take an hour.
@@ -28,13 +28,19 @@ MODELS = {
     "ridge at three horizons": 'forecaster = "ridge"\nhorizon = [1, 5, 20]',
     "a formula": 'forecaster = { use = "factor", formula = "rank(-delta(close, 5) / close)" }',
 }
+SCRIPT = Path(__file__).with_name("scaling_script.py")
 SWEEP = '[sweep]\n"strategy.every" = [1, 5, 20]\n"account.commission_bps" = [0, 5, 20]\n'
+
+
+def head_of(folder, size):
+    """The first lines of a study of a real market, or of so many simulated stocks."""
+    head = simulated_study(folder, int(size)) if size.isdigit() else real_study(size)
+    return head + LAST_YEAR * (size == "5000")
 
 
 def timings(folder, size):
     """Seconds and peak GiB, by the work's name."""
-    head = cn_study() if size == "cn" else simulated_study(folder, int(size))
-    head += LAST_YEAR if size == "5000" else ""
+    head = head_of(folder, size)
     for name, model in MODELS.items():
         if size != "1" or not name.startswith("network"):
             yield f"`run`: {name}", run_study(folder, f"{head}[models.m]\n{model}\n")
@@ -47,6 +53,7 @@ def timings(folder, size):
         "`sweep`: 9 variants of it, folds cached": ("sweep", study, "--out", folder / "sweep"),
         "`compare`": ("compare", folder / "out", folder / "sweep", "--out", folder / "both"),
         "`data`": ("data", prices),
+        "`script --out`: a cross, on up to 500": ("script", SCRIPT, prices, "--out", folder / "s"),
     }
     if size != "1":
         commands["`factors`: `technical`"] = ("factors", study, "--out", folder / "factors")
@@ -54,12 +61,14 @@ def timings(folder, size):
         yield name, run_plugfolio(folder, *command)
 
 
-def main(sizes):
+def main(timings, sizes):
     rows = {}
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             for name, (seconds, peak) in timings(Path(folder), size):
-                rows.setdefault(name, {})[size] = f"{seconds:.1f} s, {peak:.1f} GiB"
+                rows.setdefault(name, {})[size] = (
+                    f"{seconds:.{1 if seconds < 10 else 0}f}, {peak:.1f}"
+                )
                 print(size, name, rows[name][size], file=sys.stderr)
     print(f"| Work | {' | '.join(sizes)} |\n|---|{'---|' * len(sizes)}")
     for name, cells in rows.items():
@@ -67,4 +76,4 @@ def main(sizes):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or SIZES)
+    main(timings, sys.argv[1:] or SIZES)

@@ -9,15 +9,15 @@ import plugfolio
 from benchmarks.harness import PLUGFOLIO, data_folder, run_command
 
 
-def cn_study():
-    """The CSI 300's dated members, traded from 2017 to 2020, with yearly refits."""
+def real_study(market="cn"):
+    """An index's dated members, traded from 2017 to 2020, with yearly refits."""
     files = {
         "data": "daily.parquet",
         "membership": "membership.csv",
         "sectors": "sectors.csv",
         "benchmark": "index.csv",
     }
-    lines = (f"{key} = {json.dumps(str(data_folder() / 'cn' / f))}\n" for key, f in files.items())
+    lines = (f"{key} = {json.dumps(str(data_folder() / market / f))}\n" for key, f in files.items())
     return "".join(lines) + "start = 2017-01-03\n"
 
 
