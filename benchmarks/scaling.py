@@ -66,9 +66,8 @@ def main(timings, sizes):
     for size in sizes:
         with tempfile.TemporaryDirectory() as folder:
             for name, (seconds, peak) in timings(Path(folder), size):
-                rows.setdefault(name, {})[size] = (
-                    f"{seconds:.{1 if seconds < 10 else 0}f}, {peak:.1f}"
-                )
+                digits = 2 if seconds < 1 else 1 if seconds < 10 else 0
+                rows.setdefault(name, {})[size] = f"{seconds:.{digits}f}, {peak:.1f}"
                 print(size, name, rows[name][size], file=sys.stderr)
     print(f"| Work | {' | '.join(sizes)} |\n|---|{'---|' * len(sizes)}")
     for name, cells in rows.items():

@@ -8,7 +8,7 @@ from pydantic import Field, FiniteFloat, PositiveInt
 
 import plugfolio
 
-_Share = Annotated[float, Field(ge=0, le=1)]
+_Fraction = Annotated[float, Field(ge=0, le=1)]
 
 
 @plugfolio.checked
@@ -29,9 +29,9 @@ class Liquidity:
     keep_st: bool = False
     listed_days: Annotated[int, Field(ge=0, le=36_500)] = 90
     window: PositiveInt = 20
-    min_traded: _Share = 0.75
+    min_traded: _Fraction = 0.75
     min_amount: Annotated[FiniteFloat, Field(ge=0)] = 0.0
-    thinnest: _Share = 0.1
+    thinnest: _Fraction = 0.1
 
     cacheable: ClassVar[bool] = True
 

@@ -68,7 +68,7 @@ class Sections:
         return np.where(self.peers, values, np.nan)
 
 
-class Step:
+class PreprocessingStep:
     """A reducer that changes each continuous feature in place, by `apply`."""
 
     cross_sectional: ClassVar[bool] = True
@@ -100,7 +100,7 @@ class Step:
 
 @plugfolio.checked
 @dataclass
-class MadClip(Step):
+class MadClip(PreprocessingStep):
     """Clips to the date's median, plus or minus `width` median absolute deviations (MAD).
 
     A feature whose MAD is zero on a date is left alone.
@@ -114,7 +114,7 @@ class MadClip(Step):
 
 @plugfolio.checked
 @dataclass
-class FillGaps(Step):
+class FillGaps(PreprocessingStep):
     """Fills a gap with the last value of the past `limit` bars, or else with the date's median.
 
     The paper averages the values before and after a gap, which looks ahead. A feature that no
@@ -143,7 +143,7 @@ class FillGaps(Step):
 
 @plugfolio.checked
 @dataclass
-class Neutralise(Step):
+class Neutralise(PreprocessingStep):
     """Keeps the residual of the date's regression of a feature on all of `by`.
 
     "size" is the log of market value, and any other name a text column, such as "sector", whose
@@ -193,7 +193,7 @@ class Neutralise(Step):
 
 
 @dataclass
-class ZScore(Step):
+class ZScore(PreprocessingStep):
     """Standardises by the date's mean and sample deviation. A constant feature becomes 0."""
 
     def apply(self, values: plugfolio.Floats, sections: Sections) -> plugfolio.Floats:
@@ -209,7 +209,10 @@ class ZScore(Step):
 
 
 def preprocessed(
-    panel: plugfolio.Panel, steps: Sequence[Step], columns: plugfolio.Ints, mask: plugfolio.Bools
+    panel: plugfolio.Panel,
+    steps: Sequence[PreprocessingStep],
+    columns: plugfolio.Ints,
+    mask: plugfolio.Bools,
 ) -> Iterator[tuple[tuple[plugfolio.Ints, plugfolio.Ints], plugfolio.Floats]]:
     """The cells of `mask`, some dates at a time, each with its table of `columns` after `steps`."""
     names = [panel.names[column] for column in columns]

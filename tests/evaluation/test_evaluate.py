@@ -64,7 +64,7 @@ def test_a_benchmark_that_lacks_dates_is_left_out_with_the_true_reason(missing, 
 @pytest.mark.parametrize(("bars", "step", "said"), [(100, 1, 1), (250, 1, 1), (260, 20, 0)])
 def test_an_index_file_that_ends_early_is_named_by_its_last_date(bars, step, said):
     index = pd.DataFrame({"close": MARKET.benchmark}, MARKET.dates.rename("date"))[:bars:step]
-    market = plugfolio.load(MARKET.frame("close"), benchmark=index)
+    market = plugfolio.load(MARKET.frame("close"), benchmark=index, benchmark_dated_by="last day")
     notes = compared(market, {}, bootstrap=0).notes[""]
     assert sum(f"ends on {index.index[-1].date()}" in note for note in notes) == said
 

@@ -49,7 +49,7 @@ class ScriptLog:
         if not (cerebro._dooptimize and isinstance(cerebro.broker, BackBroker)):
             return FastCerebro.run(cerebro, **settings)
         # It goes to the workers with the Cerebro, which this log could not.
-        cerebro._recorder = search = _Search()
+        cerebro._recorder = search = _OptimisationLog()
         timers, callbacks = cerebro._pretimers[:], cerebro.optcbs
         cerebro.optcbs = [search.take, *callbacks]
         try:
@@ -77,14 +77,14 @@ class ScriptLog:
         return finished
 
 
-class _Search:
+class _OptimisationLog:
     """Records optstrategy's runs. A worker sends back only results, so each carries its own."""
 
     def __init__(self) -> None:
         self.attempts: list[Attempt] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Search, ()
+        return _OptimisationLog, ()
 
     def run_once(self, cerebro: Any, declared: tuple[Any, ...], predata: bool) -> list[Any]:
         recording = Recording(cerebro, declared)

@@ -51,7 +51,7 @@ class Output:
 
 Outputs = dict[Hashable, Output]
 # Runs the plugins on a panel, given the last row that is the same as in the baseline.
-Run = Callable[[Panel, int], Mapping[Any, Output]]
+Rerun = Callable[[Panel, int], Mapping[Any, Output]]
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Auditor:
     The baseline may stop short of the panel's end, after the last cut.
     """
 
-    def __init__(self, panel: Panel, baseline: Mapping[Any, Output], run: Run) -> None:
+    def __init__(self, panel: Panel, baseline: Mapping[Any, Output], run: Rerun) -> None:
         self.panel, self.baseline, self.run = panel, baseline, run
         self.findings = AuditResult()
         # Why the last probe that could not be made failed.

@@ -19,7 +19,7 @@ from plugfolio.walkforward.features import FeatureOptions, FeatureSource
 from plugfolio.walkforward.workers import here
 
 
-class Part(NamedTuple):
+class BlockPart(NamedTuple):
     """A source, and where a block's rows and columns lie in that source's own market."""
 
     source: FeatureSource
@@ -44,7 +44,7 @@ class FeatureBlock:
         return self.first + self.planes.shape[1]
 
     @classmethod
-    def of(cls, parts: list[Part], first: int, stop: int, columns: Ints) -> FeatureBlock:
+    def of(cls, parts: list[BlockPart], first: int, stop: int, columns: Ints) -> FeatureBlock:
         """Empties `parts` as it goes, since each may hold arrays as large as its features."""
         planes = empty_planes(sum(len(part.source) for part in parts), stop - first, len(columns))
         names: list[str] = []
@@ -65,7 +65,9 @@ def compute_block(
 ) -> FeatureBlock:
     """The features of `market`, kept from row `first` on. Raises LookAheadError if one leaks."""
     rows, columns = slice(first, None), np.arange(len(market.symbols))
-    parts = [Part(here(partial(FeatureSource, one, market, options)), rows) for one in features]
+    parts = [
+        BlockPart(here(partial(FeatureSource, one, market, options)), rows) for one in features
+    ]
     return here(partial(FeatureBlock.of, parts, first, len(market), columns))
 
 

@@ -14,7 +14,7 @@ from plugfolio.plugins.estimators import EstimatorAdapter
 from plugfolio.plugins.protocols import HasImportances
 
 # What each task of the last fold pickled; for a blend, that of each part.
-Packed = Sequence[bytes | None] | Mapping[Any, "Packed"]
+PickledChains = Sequence[bytes | None] | Mapping[Any, "PickledChains"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class FittedModels(Mapping[Any, Any]):
     They are unpickled when first asked for, so that a run need not import their libraries.
     """
 
-    def __init__(self, packed: Mapping[Any, Packed]) -> None:
+    def __init__(self, packed: Mapping[Any, PickledChains]) -> None:
         self._packed = {name: shares for name, shares in packed.items() if shares}
         self._opened: dict[Any, Any] = {}
 

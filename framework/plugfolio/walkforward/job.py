@@ -19,7 +19,7 @@ from plugfolio.walkforward import cuts, outside
 from plugfolio.walkforward.audit import AuditResult, Depth
 from plugfolio.walkforward.blocks import refuse_too_many
 from plugfolio.walkforward.copies import Snapshot
-from plugfolio.walkforward.fitted import Packed
+from plugfolio.walkforward.fitted import PickledChains
 from plugfolio.walkforward.model import Fold, Model
 from plugfolio.walkforward.signals import Signals, Unit
 from plugfolio.walkforward.task import Budget, FoldOutput, Probes, Task
@@ -51,7 +51,7 @@ class ModelSignals:
     # How many of its `folds` were not fitted again.
     cached_folds: int = 0
     # The last fold's plugins, as `FittedModels` takes them.
-    fitted: Packed = ()
+    fitted: PickledChains = ()
     folds: int = 0
     # For the terminal: why folds were fitted again, and how to avoid it.
     cache_notes: list[str] = field(default_factory=list)

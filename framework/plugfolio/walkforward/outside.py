@@ -26,7 +26,7 @@ from plugfolio.data.market import Market
 from plugfolio.errors import LookAheadError, PlugfolioError
 from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_from_library
-from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Run
+from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Rerun
 from plugfolio.walkforward.copies import Pickler, Snapshot
 from plugfolio.walkforward.cuts import HOLDING_BARS, earnable
 from plugfolio.walkforward.tampering import decoy, redated, scrambled, truncated
@@ -55,7 +55,7 @@ def without_its_data(thing: _Thing, market: Market, learns: bool) -> Snapshot[_T
     return None
 
 
-def probe_carried(auditor: Auditor, who: str, run_without: Run, cut: int) -> None:
+def probe_carried(auditor: Auditor, who: str, run_without: Rerun, cut: int) -> None:
     """`run_without` is the auditor's run, by a copy from `without_its_data`."""
     try:
         outputs = run_without(auditor.panel, cut)
@@ -66,7 +66,7 @@ def probe_carried(auditor: Auditor, who: str, run_without: Run, cut: int) -> Non
         doubt(auditor.findings, who, "carries a table or a fitted model that its output rests on")
 
 
-def probe_dates(auditor: Auditor, who: str, runs: Sequence[Run], cut: int) -> bool:
+def probe_dates(auditor: Auditor, who: str, runs: Sequence[Rerun], cut: int) -> bool:
     """Look for a table that is read by date. Returns whether the dates matter to the output at all.
 
     A later one of `runs` is tried only if the earlier fell silent, and has the last word.

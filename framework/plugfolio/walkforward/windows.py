@@ -18,7 +18,7 @@ from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import AuditResult, Depth
-from plugfolio.walkforward.blocks import FeatureBlock, Part, compute_block, empty_planes
+from plugfolio.walkforward.blocks import FeatureBlock, BlockPart, compute_block, empty_planes
 from plugfolio.walkforward.features import FeatureOptions, FeatureSource
 from plugfolio.walkforward.workers import here
 
@@ -175,13 +175,13 @@ class FeatureStore:
                 depth = Depth.NONE if spared else options.depth
                 source = FeatureSource(plugin, own_market, replace(options, depth=depth))
                 rows = slice(first - origin, None)
-                parts.append(Part(source, rows, window.columns.searchsorted(columns)))
+                parts.append(BlockPart(source, rows, window.columns.searchsorted(columns)))
                 continue
             if plugin in self._from_first:
                 self._from_first[plugin].findings = AuditResult()  # They have been counted.
             else:
                 self._from_first[plugin] = FeatureSource(plugin, market, self._options)
-            parts.append(Part(self._from_first[plugin], slice(first, stop), columns))
+            parts.append(BlockPart(self._from_first[plugin], slice(first, stop), columns))
         block = FeatureBlock.of(parts, first, stop, columns)
         # Whether a symbol is kept depends on its later bars, so until its first it gets nothing.
         priced = np.isfinite(market.block("raw_close", slice(start, stop), columns))

@@ -53,7 +53,7 @@ SPELLINGS = {
     "current_ratio": "流动比率",
 }
 
-Recipe = tuple[Callable[..., plugfolio.Floats], *tuple[str, ...]]
+Derivation = tuple[Callable[..., plugfolio.Floats], *tuple[str, ...]]
 
 
 def _per(above: plugfolio.Floats, below: plugfolio.Floats) -> plugfolio.Floats:
@@ -67,7 +67,7 @@ def _inverse(multiple: plugfolio.Floats) -> plugfolio.Floats:
 
 
 # Tried in order when no column has the figure itself.
-RECIPES: dict[str, list[Recipe]] = {
+RECIPES: dict[str, list[Derivation]] = {
     "market_value": [(np.multiply, "total_shares", "price"), (np.multiply, "equity", "pb")],
     "float_value": [(np.multiply, "float_shares", "price")],
     "log_market_value": [(np.log, "market_value")],

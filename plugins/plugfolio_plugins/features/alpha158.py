@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import plugfolio
 
-from .bars import Window
+from .bars import WindowBars
 
 _RANGE = "($high - $low + 1e-12)"
 _OF_ONE_BAR = {
@@ -75,7 +75,7 @@ class Alpha158(plugfolio.FormulaSet):
     optional = True
 
     def __init__(
-        self, windows: Sequence[Window] = (5, 10, 20, 30, 60), only: Sequence[str] | None = None
+        self, windows: Sequence[WindowBars] = (5, 10, 20, 30, 60), only: Sequence[str] | None = None
     ) -> None:
         families = {
             f"{family}{n}": text.format(n=n) for family, text in _OF_N_BARS.items() for n in windows

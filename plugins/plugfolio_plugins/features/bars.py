@@ -7,7 +7,7 @@ from pydantic import Field
 
 import plugfolio
 
-Window = Annotated[int, Field(ge=1, le=10_000)]
+WindowBars = Annotated[int, Field(ge=1, le=10_000)]
 
 # A mean price this far from the close, in logs, shows that amount and volume have unlike units.
 _FURTHEST_VWAP = 0.5

@@ -13,7 +13,7 @@ import plugfolio
 
 from .accounts import RECIPES, SPELLINGS
 
-_Recipe = Callable[[], plugfolio.Floats]
+_LazyColumn = Callable[[], plugfolio.Floats]
 
 _FAMILIES = {
     "value": """earnings_yield recurring_earnings_yield book_yield sales_yield cash_flow_yield
@@ -65,7 +65,7 @@ class Fundamental:
 class _LazyFeatures(Mapping[str, plugfolio.Floats]):
     """Computes each feature when it is read. A division by zero gives NaN, never infinity."""
 
-    def __init__(self, recipes: Mapping[str, _Recipe]) -> None:
+    def __init__(self, recipes: Mapping[str, _LazyColumn]) -> None:
         self._recipes = recipes
 
     def __getitem__(self, name: str) -> plugfolio.Floats:
@@ -85,7 +85,7 @@ class _LazyFeatures(Mapping[str, plugfolio.Floats]):
 
 
 class _Figure(NamedTuple):
-    formula: _Recipe
+    formula: _LazyColumn
     columns: frozenset[str]
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import plugfolio
 
-from .bars import BarFormulas, Window
+from .bars import BarFormulas, WindowBars
 
 # A smaller move than this is rounding in the adjustment factor, not a rise.
 _FLAT = 1e-6
@@ -28,7 +28,7 @@ class Technical(BarFormulas):
     where a symbol did not trade, and on its first few bars. `only` picks some by name.
     """
 
-    windows: Sequence[Window] = (20, 60, 120, 240)
+    windows: Sequence[WindowBars] = (20, 60, 120, 240)
     # Marked as newer, so that a trial that was logged without it keeps its identity.
     only: Sequence[str] = field(default=(), metadata={"newer": True})
 

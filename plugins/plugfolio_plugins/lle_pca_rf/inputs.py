@@ -10,7 +10,7 @@ import numpy as np
 
 import plugfolio
 
-from ..preprocessing import Step, preprocessed
+from ..preprocessing import PreprocessingStep, preprocessed
 from ..scaling import Scaler
 
 
@@ -25,7 +25,7 @@ class SplitRows(NamedTuple):
 class Inputs:
     """The per-date `steps`, then the training rows' own scale. Constant features are left out."""
 
-    steps: Sequence[Step]
+    steps: Sequence[PreprocessingStep]
     continuous: plugfolio.Ints
     categorical: plugfolio.Ints
     scaler: Scaler | None
@@ -37,7 +37,7 @@ class Inputs:
         cls,
         panel: plugfolio.Panel,
         sample: plugfolio.Bools,
-        steps: Sequence[Step],
+        steps: Sequence[PreprocessingStep],
         categories: bool,
     ) -> tuple[Inputs, SplitRows]:
         """Learn from the cells in `sample`, and give their rows, by date."""

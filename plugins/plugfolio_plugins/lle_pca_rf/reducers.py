@@ -10,7 +10,7 @@ from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
 import plugfolio
 
 from ..figures import bars
-from ..preprocessing import FillGaps, MadClip, Neutralise, Step, ZScore, has_size
+from ..preprocessing import FillGaps, MadClip, Neutralise, PreprocessingStep, ZScore, has_size
 from ..scaling import Scaler
 from .inputs import Inputs, SplitRows
 from .parts import Manifold, Part, PrincipalScores, Unchanged, families_of
@@ -83,7 +83,7 @@ class _TwoStages:
     def explain(self) -> dict[str, Any]:
         return {title: shown for part in self.parts_ for title, shown in part.explain().items()}
 
-    def _steps(self, panel: plugfolio.Panel, target: plugfolio.Target) -> list[Step]:
+    def _steps(self, panel: plugfolio.Panel, target: plugfolio.Target) -> list[PreprocessingStep]:
         symbols = panel.eligible[target.known.any(axis=1)].sum(axis=1)
         few = self.preprocess == "auto" and np.median(symbols) < _FEWEST_SYMBOLS
         if few or self.preprocess == "pooled":

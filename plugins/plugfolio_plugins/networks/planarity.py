@@ -76,7 +76,7 @@ class Skeleton(TreeNode):
             self.faces[vertex].add(other)
 
 
-class _Step(NamedTuple):
+class _Crossing(NamedTuple):
     """A skeleton that a new edge crosses, and the joints by which it comes in and goes out."""
 
     skeleton: Skeleton
@@ -127,7 +127,7 @@ class PlanarGraph:
     def _pair(self, *ends: int) -> TreeNode:
         return self._pairs.setdefault(frozenset(ends), TreeNode(ends))
 
-    def _route(self, block: list[TreeNode]) -> list[_Step]:
+    def _route(self, block: list[TreeNode]) -> list[_Crossing]:
         """The skeletons between a block's two ends; none if those are a pair already."""
         (first,), (last,) = block[0].vertices, block[-1].vertices
         if frozenset((first, last)) in self._pairs:
@@ -139,12 +139,12 @@ class PlanarGraph:
             end -= 1
         way = [block[0], *block[begin : end + 1], block[-1]]
         return [
-            _Step(part, way[at - 1], way[at + 1])
+            _Crossing(part, way[at - 1], way[at + 1])
             for at, part in enumerate(way)
             if isinstance(part, Skeleton)
         ]
 
-    def _chord(self, block: list[TreeNode], route: list[_Step]) -> TreeNode:
+    def _chord(self, block: list[TreeNode], route: list[_Crossing]) -> TreeNode:
         """Make a block's two ends a pair, which becomes the root of the block's own tree."""
         (first,), (last,) = block[0].vertices, block[-1].vertices
         chord = block[0].parent = self._pair(first, last)
@@ -157,7 +157,7 @@ class PlanarGraph:
             chord.sides += 1
         return chord
 
-    def _shorten(self, step: _Step) -> list[int]:
+    def _shorten(self, step: _Crossing) -> list[int]:
         """Cut a cycle down to its joints' vertices. Each arc that is cut off is a new cycle."""
         kept = [*step.entry.vertices, *step.exit.vertices]
         ring = [*_turned(step.skeleton.ring, kept[0]), kept[0]]
@@ -167,7 +167,7 @@ class PlanarGraph:
                 self._hang_cycle(ring[begin : end + 1])
         return [ring[at] for at in places[:-1]]
 
-    def _shortened(self, step: _Step) -> _Step:
+    def _shortened(self, step: _Crossing) -> _Crossing:
         if step.skeleton.rigid:
             return step
         ring = self._shorten(step)
@@ -186,7 +186,7 @@ class PlanarGraph:
         for ends in pairwise(ring):
             self._pair(*ends).parent = cycle
 
-    def _merge(self, route: Sequence[_Step], first: int, last: int) -> Skeleton:
+    def _merge(self, route: Sequence[_Crossing], first: int, last: int) -> Skeleton:
         """One rigid skeleton of all on the route, with the edge from `first` to `last`."""
         crossed = [step.shared_faces().pop() for step in route]
         # At each pair on the way, the two faces that the new edge does not cross.

@@ -19,7 +19,7 @@ from plugfolio_plugins.networks.matrix import Matrix, adjacency, numbered_by_siz
 _MOST_DENSE = 300
 _FEWEST_BY_GAP, _MOST_BY_GAP = 3, 20
 
-Weights: TypeAlias = plugfolio.Floats | sparse.csr_array
+_Links: TypeAlias = plugfolio.Floats | sparse.csr_array
 
 
 @plugfolio.checked
@@ -41,7 +41,7 @@ class Spectrum:
     vectors, the largest component's first. A stock with no edge has none, and lies at the origin.
     """
 
-    def __init__(self, weights: Weights, stocks: pd.Index, most: int) -> None:
+    def __init__(self, weights: _Links, stocks: pd.Index, most: int) -> None:
         self.stocks, component = stocks, _components(weights)
         values, vectors = [np.empty(0)], [np.empty((len(component), 0))]
         for number in np.flatnonzero(np.bincount(component) > 1)[: most + 1]:
@@ -89,7 +89,7 @@ class Spectrum:
         return pd.Series(numbered_by_size(labels), self.stocks, name="cluster")
 
 
-def _components(weights: Weights) -> plugfolio.Ints:
+def _components(weights: _Links) -> plugfolio.Ints:
     # scipy would take seconds to read a full matrix as a graph.
     if isinstance(weights, np.ndarray) and np.count_nonzero(weights[0]) == len(weights) - 1:
         return np.zeros(len(weights), int)
@@ -104,7 +104,7 @@ def _first_centres(points: plugfolio.Floats, pivots: plugfolio.Ints) -> plugfoli
     return members @ points / members.sum(axis=1, keepdims=True)
 
 
-def leading_eigenpairs(matrix: Weights, count: int) -> tuple[plugfolio.Floats, plugfolio.Floats]:
+def leading_eigenpairs(matrix: _Links, count: int) -> tuple[plugfolio.Floats, plugfolio.Floats]:
     """Up to `count` of a symmetric matrix's eigenvalues, largest first, and their vectors."""
     size = matrix.shape[0]
     if size <= max(_MOST_DENSE, 4 * count):

@@ -12,7 +12,7 @@ from plugfolio.engine.core.rules import NAMED, Rules, SettingsTable
 from plugfolio.errors import InputError, suggest
 
 _WHOLE_BPS = 10_000
-_Rate = Annotated[float, Field(gt=-1, lt=1)]
+_RateFraction = Annotated[float, Field(gt=-1, lt=1)]
 
 
 class Account(SettingsTable):
@@ -36,7 +36,7 @@ class Account(SettingsTable):
     delisting_recovery: float = Field(default=1, ge=0)
     periods_per_year: float | None = Field(default=None, gt=0)
     # One annual rate, or each rate with the date from which it holds.
-    risk_free: _Rate | tuple[tuple[datetime, _Rate], ...] = 0
+    risk_free: _RateFraction | tuple[tuple[datetime, _RateFraction], ...] = 0
 
     @classmethod
     def of(cls, **keys: Any) -> "Account":

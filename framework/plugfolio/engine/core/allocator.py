@@ -22,7 +22,7 @@ Weights: TypeAlias = Floats | Mapping[str, float] | pd.Series
 _Value = TypeVar("_Value")
 
 
-class Run(NamedTuple):
+class DecisionContext(NamedTuple):
     """What a backtest's decision days have in common."""
 
     ledger: Ledger
@@ -41,7 +41,7 @@ class DecisionDay:
     # NaN for a symbol that is not eligible, or that the model abstained on.
     scores: Floats
     slots: int
-    _run: Run = field(repr=False)
+    _run: DecisionContext = field(repr=False)
 
     @property
     def symbols(self) -> tuple[str, ...]:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
-from plugfolio.engine.core.allocator import Allocator, DecisionDay, Run
+from plugfolio.engine.core.allocator import Allocator, DecisionDay, DecisionContext
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.periods import Period, bars_in, due_rows
 from plugfolio.engine.core.schedule import NO_LIMIT, NO_REBALANCE, Schedule, Terms
@@ -58,7 +58,7 @@ class Rebalancer:
         self._name, self._allocator, self._settings = name, allocator, settings
         self._market, self._columns = market, np.arange(market.shape[1])
         spacing = bars_in(settings.every, context.periods_per_year)
-        self._run = Run(
+        self._run = DecisionContext(
             ledger, self._signals, settings.invested, spacing, {} if memo is None else memo
         )
         scores, swaps = self._signals.scores, allocator.swaps()

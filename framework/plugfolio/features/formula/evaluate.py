@@ -81,7 +81,7 @@ def evaluate(
     traded = _needed(roots, market.traded, first) if first else market.traded
     if origin := min(first, int(traded.any(axis=1).argmax())):
         market, traded = market.window(origin, len(market)), traded[origin:]
-    run, outs = _Run(market, traded, out.dtype, working_type), chain([out], outs)
+    run, outs = _Workspace(market, traded, out.dtype, working_type), chain([out], outs)
     cells = run.layout.positions[first - origin :]
     cells = cells if symbols is None else cells.take(symbols, axis=1)
     batch = min(_BATCH, 1 + _BATCH_CELLS // (1 + run.layout.size))
@@ -152,7 +152,7 @@ def _with_lifetimes(steps: list[_Step]) -> list[_Step]:
     return steps
 
 
-class _Run:
+class _Workspace:
     """The packed arrays of one evaluation."""
 
     def __init__(self, market: Market, traded: Bools, result_type: Any, working_type: Any) -> None:
