@@ -8,6 +8,7 @@ from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
+from importlib import import_module
 from itertools import groupby
 from typing import Any
 
@@ -185,6 +186,9 @@ def _results(
     while waiting and (options.jobs == 1 or (starts_here and time.monotonic() < deadline)):
         if is_wanted(task := waiting.popleft()):
             yield task, attempt(task)
+    if any(task.model.learns and not task.saved for task in waiting):
+        # Most learners' libraries and the statistics import it, and forked workers inherit it.
+        import_module("scipy.stats")
     if waiting:
         largest = max(task.panel.store.bytes_to_copy(task.panel.window) for task in waiting)
         room = max(1, int(_BYTES_FOR_PANELS // max(largest, 1)))

@@ -18,7 +18,7 @@ from plugfolio.features.panel import Panel
 from plugfolio.plugins.identity import is_built_in
 from plugfolio.plugins.plugin import Plugin
 from plugfolio.walkforward.audit import AuditResult, Depth
-from plugfolio.walkforward.blocks import FeatureBlock, BlockPart, compute_block, empty_planes
+from plugfolio.walkforward.blocks import BlockPart, FeatureBlock, compute_block, empty_planes
 from plugfolio.walkforward.features import FeatureOptions, FeatureSource
 from plugfolio.walkforward.workers import here
 

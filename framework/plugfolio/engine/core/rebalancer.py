@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, PositiveFloat
 
 from plugfolio.arrays import Bools, Floats, Ints, sealed
 from plugfolio.data.market import Market
-from plugfolio.engine.core.allocator import Allocator, DecisionDay, DecisionContext
+from plugfolio.engine.core.allocator import Allocator, DecisionContext, DecisionDay
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.periods import Period, bars_in, due_rows
 from plugfolio.engine.core.schedule import NO_LIMIT, NO_REBALANCE, Schedule, Terms
