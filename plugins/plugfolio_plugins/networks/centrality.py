@@ -5,7 +5,6 @@ import numpy as np
 import pandas as pd
 from numba import njit
 from scipy import sparse
-from scipy.sparse import csgraph
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import adjacency
@@ -47,24 +46,53 @@ def centralities(graph: nx.Graph) -> pd.DataFrame:
 
 
 def _measures(strengths: sparse.csr_array, lengths: sparse.csr_array) -> pd.DataFrame:
-    distances = csgraph.dijkstra(lengths)
-    betweenness = np.zeros(len(distances))
-    rows = lengths.indptr.astype(np.int64), lengths.indices.astype(np.int64)
-    for distance in distances:
+    size = lengths.shape[0]
+    rows = lengths.indptr.astype(np.int64), lengths.indices.astype(np.int64), lengths.data
+    betweenness, furthest, total, unreached = np.zeros((4, size))
+    for stock in range(size):
+        distance = _distances(stock, *rows)
         reached = np.argsort(distance)[: np.isfinite(distance).sum()]
-        _add_betweenness(betweenness, distance, reached, *rows, lengths.data)
-    unreachable = np.isinf(distances)
-    distances[unreachable] = distances.max(where=~unreachable, initial=0) + 1
+        _add_betweenness(betweenness, distance, reached, *rows)
+        furthest[stock], total[stock] = distance[reached[-1]], distance[reached].sum()
+        unreached[stock] = size - len(reached)
+    # A stock that cannot be reached is one step beyond the furthest that can.
+    beyond = furthest.max() + 1
     leading = leading_eigenpairs(strengths, 1)[1][:, 0] if strengths.nnz else 0.0
     return pd.DataFrame(
         {
             "degree": strengths.sum(axis=1),
             "betweenness": betweenness / 2,
-            "eccentricity": -distances.max(axis=1),
-            "closeness": -distances.sum(axis=1) / max(len(distances) - 1, 1),
+            "eccentricity": -np.where(unreached, beyond, furthest),
+            "closeness": -(total + unreached * beyond) / max(size - 1, 1),
             "eigenvector": np.abs(leading),
         }
     )
+
+
+@njit(cache=True, nogil=True)
+def _distances(
+    source: int, starts: plugfolio.Ints, neighbours: plugfolio.Ints, lengths: plugfolio.Floats
+) -> plugfolio.Floats:
+    """Breadth first, revisiting a stock whose way gets shorter.
+
+    Edges differ little in length, so few are revisited, and this is faster than Dijkstra's heap.
+    """
+    size = len(starts) - 1
+    distance, is_queued = np.full(size, np.inf), np.zeros(size, np.bool_)
+    now, later, count = np.full(size, source), np.empty(size, np.int64), 1
+    distance[source] = 0.0
+    while count:
+        due, count = now[:count], 0
+        for stock in due:
+            is_queued[stock] = False
+            for edge in range(starts[stock], starts[stock + 1]):
+                beyond, through = neighbours[edge], distance[stock] + lengths[edge]
+                if through < distance[beyond]:
+                    distance[beyond] = through
+                    if not is_queued[beyond]:
+                        is_queued[beyond], later[count], count = True, beyond, count + 1
+        now, later = later, now
+    return distance
 
 
 @njit(cache=True, nogil=True)
