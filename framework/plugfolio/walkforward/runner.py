@@ -33,7 +33,7 @@ from plugfolio.walkforward.task import Task
 from plugfolio.walkforward.windows import FeatureStore, is_huge, needs_every_symbol
 from plugfolio.walkforward.workers import WorkerDied, apart, attempt, default_jobs, in_processes
 
-# Built-ins on a market this small start in this process, and get workers only if they are slow.
+# Built-ins with nothing to fit, or on a market this small, get workers only if they prove slow.
 _CELLS_OF_A_QUICK_STUDY = 100_000
 _SECONDS_BEFORE_WORKERS = 0.5
 # By default, no more folds run at once than have room for their own features in this much memory.
@@ -180,7 +180,7 @@ def _results(
         return
     market = tasks[0].panel.window.market
     is_quick = len(market) * len(market.symbols) <= _CELLS_OF_A_QUICK_STUDY
-    is_quick = is_quick or not any(job.model.fitted_plugins for job in jobs)
+    is_quick = is_quick or all(task.saved or not task.model.fitted_plugins for task in tasks)
     starts_here = options.jobs is None and is_quick and not any(job.suspects for job in jobs)
     waiting, deadline = deque(tasks), time.monotonic() + _SECONDS_BEFORE_WORKERS
     while waiting and (options.jobs == 1 or (starts_here and time.monotonic() < deadline)):
