@@ -112,3 +112,12 @@ def test_a_factor_that_is_blank_at_first_keeps_the_earlier_dividends():
 def test_each_file_of_a_set_keeps_its_own_kind_of_split():
     files = {"A": bars(close=[10, 5], cfacpr=[2, 1]), "B": bars(close=[10, 5], split=[1, 2])}
     assert [gain(files, symbol) for symbol in files] == [0, 0]
+
+
+def test_amounts_do_not_vouch_for_a_factor_where_volumes_may_be_adjusted_too():
+    rows = stock(0).query("total < 1.5")
+    volume = (100 * rows["close"] / held(rows)).round()
+    file = bars(close=held(rows), adj_factor=rows["total"], volume=volume, amount=rows["amount"])
+
+    assert rows["total"].nunique() > 1
+    assert any('"all" if they hold it' in note for note in plugfolio.load(file).notes)

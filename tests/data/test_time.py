@@ -258,3 +258,12 @@ def test_figures_wait_if_their_dates_can_only_be_the_ends_of_periods(header, day
     figures = pd.DataFrame({"symbol": "A", header: days, "eps": [1, 2, 3]})
     market = plugfolio.load(flat_market(["A"], "2020-01-13", "2020-01-14"), fundamentals=figures)
     assert market.array("eps")[0, 0] == (1 if waits else 3)
+
+
+def test_weekly_bars_dated_by_fridays_are_said_to_be_taken_for_whole_weeks():
+    def notes(freq, **keys):
+        index = rows("I", pd.date_range("2020-01-01", periods=4, freq=freq))
+        return " ".join(plugfolio.load(flat_market(["A"]), benchmark=index, **keys).notes)
+
+    assert "benchmark_dated_by" in notes("W-FRI")
+    assert "benchmark_dated_by" not in notes("W-FRI", benchmark_dated_by="last day") + notes("B")

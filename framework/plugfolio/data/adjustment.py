@@ -101,7 +101,8 @@ def _is_confirmed(bars: Listings, steps: Floats) -> bool:
         or bars.has_reference
         or (steps == 1).all()
         or RAW in readings_shown(bars, steps, LARGE_STEP)
-        or by_amounts(bars, "adj_factor") == RAW
+        # From an unknown source the volumes may have been adjusted along with the prices.
+        or (bars.vendor and by_amounts(bars, "adj_factor") == RAW)
     )
 
 

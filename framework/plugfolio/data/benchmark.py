@@ -28,7 +28,17 @@ def with_benchmark(market: Market, index: Market, name: str, dated_by: str | Non
     closes = closes[~closes.index.duplicated(keep="last")]
     benchmark = closes.reindex(market.dates, method="ffill", tolerance=_LONGEST_CARRY).to_numpy()
     adjusted = bool((factor != 1).any())
-    return replace(market, benchmark=sealed(benchmark), benchmark_has_dividends=adjusted)
+    notes, is_weekly = market.notes, _SHORTEST_WEEK <= _days_apart(index.dates) < _SHORTEST_MONTH
+    is_alike = _dated_alike(index.dates, market.dates)
+    # Yahoo starts its weeks on whichever day the download does, and that may be a Friday.
+    if is_weekly and not dated_by and known.equals(index.dates) and not is_alike:
+        notes += (
+            "The benchmark's weekly bars are taken to end on their dates. If they start then, set "
+            'benchmark_dated_by = "first day".',
+        )
+    return replace(
+        market, benchmark=sealed(benchmark), benchmark_has_dividends=adjusted, notes=notes
+    )
 
 
 def _known_at(index: Market, market: Market, name: str, dated_by: str | None) -> pd.DatetimeIndex:
