@@ -116,6 +116,15 @@ def test_on_a_large_market_a_slow_strategy_is_ranked_on_request(monkeypatch):
     assert len(compared(MARKET, scores, Best, random_portfolios=3).tables["random"]) == 3
 
 
+def test_a_slow_strategy_that_rebalances_often_is_ranked_only_if_it_has_a_lead(monkeypatch):
+    monkeypatch.setattr("plugfolio.evaluation.replays._MANY_REBALANCES", 5)
+    foresight = np.nan_to_num(plugfolio.Target.of(MARKET).values)
+    found = compared(MARKET, {"ahead": foresight, "behind": -foresight}, Best)
+
+    assert set(found.tables["random"]["name"]) == set(found.tables["starts"]["name"]) == {"ahead"}
+    assert "random_portfolios" in " ".join(found.notes["behind"])
+
+
 def test_a_strategy_that_fails_on_random_scores_keeps_its_result():
     class Picky(Best):
         def weights(self, scores):

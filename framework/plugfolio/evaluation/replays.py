@@ -28,6 +28,8 @@ from plugfolio.walkforward.workers import side_by_side
 _FEW_DRAWS = 20
 # One that is slow is traded again only on a market of at most this many bars times symbols.
 _SMALL_MARKET = 100_000
+# With more rebalances than this it must have a lead too, or no verdict would turn on it.
+_MANY_REBALANCES = 1000
 _STARTS = 5
 # The account's sizes in the capacity curve, as multiples of its cash.
 _SIZES = (0.1, 1, 10, 100, 1000)
@@ -58,7 +60,7 @@ class Replays:
         tables = {"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]}
         # Filled first on the model's own scores, which the random portfolios rely on.
         memo: dict[Any, Any] = {}
-        if self._is_quick(entry):
+        if self._is_worth_repeating(entry):
             memo |= entry.backtest.memo
             tables["starts"] = self._starts(entry, memo)
         if self.market.has("volume") and (self.account.impact or not self.market.packed):
@@ -71,10 +73,17 @@ class Replays:
         """Under the market's rules, at no cost."""
         return Replay(self.market, self.start, self.account.free())
 
-    def _is_quick(self, entry: ComparisonRow) -> bool:
+    def _is_worth_repeating(self, entry: ComparisonRow) -> bool:
         allocator = wrapped_allocator(as_strategy(entry.strategy))
-        quick = not allocator.slow if allocator else Replay.by_table(entry.strategy)
-        return quick or prod(self.market.shape) <= _SMALL_MARKET
+        is_quick = not allocator.slow if allocator else Replay.by_table(entry.strategy)
+        if is_quick:
+            return True
+        backtest = entry.backtest
+        assert backtest.schedule is not None
+        is_short = len(backtest.schedule.rows) <= _MANY_REBALANCES
+        return prod(self.market.shape) <= _SMALL_MARKET and (
+            is_short or self._arr_and_lead(backtest.equity.to_numpy(), self.start)["lead"] > 0
+        )
 
     def _arr_and_lead(self, equity: Floats, start: int) -> dict[str, float]:
         year = self.year_and_rate[0]
@@ -108,7 +117,7 @@ class Replays:
         assert schedule is not None
         # An allocator that decides day by day may weigh the account's size, so it is asked.
         asked = Replay.supports(entry.strategy) and not Replay.by_table(entry.strategy)
-        asked = asked and self._is_quick(entry)
+        asked = asked and self._is_worth_repeating(entry)
         sizes = [{"cash": size * self.account.cash, "impact": impact} for size in _SIZES]
         accounts = [self.account.model_copy(update=terms) for terms in sizes]
         if asked:
@@ -130,7 +139,7 @@ class Replays:
             return Measures()
         by_table = Replay.by_table(strategy)
         if not (by_table or "random_portfolios" in self.statistics.model_fields_set):
-            if not self._is_quick(entry):
+            if not self._is_worth_repeating(entry):
                 reason = (
                     "Its strategy would take long to trade on random scores. "
                     "Set `random_portfolios` under [statistics] to run them."
