@@ -12,15 +12,17 @@ import pandas as pd
 
 import plugfolio
 from benchmarks.harness import Row, best_of, data_folder
-from benchmarks.studies import real_study, run_plugfolio, run_study
+from benchmarks.studies import real_study, run_plugfolio, run_study, simulated_study
 from plugfolio.walkforward import outside, runner, task
 from plugfolio.walkforward.audit import Auditor
+from plugfolio.walkforward.features import FeatureSource
 
 # Every part of a study's audit. One that runs inside another is counted once.
 AUDITS = [
     (Auditor, "probe"),
     (task._FoldAudit, "__init__"),
     (task._FoldAudit, "of"),
+    (FeatureSource, "_audit"),
     (outside, "probe_dates"),
     (runner, "_levels"),
 ]
@@ -33,12 +35,36 @@ AUDITED = {
 FOREST = {"use": "sklearn.ensemble:RandomForestRegressor", "n_estimators": 3, "max_depth": 6}
 
 
+def slow_range(market):
+    return market.frame("close").pct_change().rolling(20).apply(np.ptp, raw=True)
+
+
+class SlowRange:
+    """Works through all of history on each call, which is the worst case for a probe."""
+
+    uses_features = False
+
+    def forecast(self, panel, start):
+        return slow_range(panel.market).iloc[start:]
+
+
+ON_SMALL_MARKETS = {
+    "ridge": AUDITED["ridge"],
+    "a slow feature": {"forecaster": "ridge", "features": [slow_range]},
+    "a slow forecaster": {"forecaster": SlowRange()},
+}
+
+
 def measure():
     with tempfile.TemporaryDirectory() as name, mock.patch.dict("os.environ", PLUGFOLIO_HOME=name):
         path = Path(name, "study.toml")
         path.write_text(real_study())
         for label, model in AUDITED.items():
-            yield _audit_share(label, path, model)
+            yield _audit_share(f"{label} on the CSI 300", path, model)
+        for symbols in (4, 40):
+            path.write_text(simulated_study(Path(name), symbols))
+            for label, model in ON_SMALL_MARKETS.items():
+                yield _audit_share(f"{label} on {symbols} stocks", path, model)
         yield from _appended_day(Path(name))
         yield _ten_times_the_bars(Path(name))
         yield _second_worker()
@@ -70,8 +96,8 @@ def _audit_share(label, path, model):
         run()  # Imports and compiles.
         seconds, _ = best_of(run, repeats=1)
     share = 100 * sum(spans) / (seconds - sum(spans))
-    note = f"{sum(spans):.1f} s of {seconds:.1f} s, one core"
-    return Row(f"The audit adds to {label} on the CSI 300", share, "%", target=15, note=note)
+    note = f"{sum(spans):.2f} s of {seconds:.1f} s, one core"
+    return Row(f"The audit adds to {label}", share, "%", target=15, note=note)
 
 
 def _appended_day(folder):
