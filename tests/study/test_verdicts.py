@@ -60,6 +60,17 @@ def test_only_a_lead_that_is_not_luck_has_the_full_audit():
     assert [model.audit.full for model in result.record.models.values()] == [True, False]
 
 
+def test_built_ins_are_audited_side_by_side_with_the_same_result(monkeypatch):
+    # So that each audit starts workers of its own, too.
+    monkeypatch.setattr("plugfolio.walkforward.runner._SECONDS_BEFORE_WORKERS", 0)
+    study = study_of(TRENDING, refit=100).add("skilled", YESTERDAY)
+    alone, together = (
+        study.run(jobs=jobs, cache=False).record.models["skilled"] for jobs in (1, 2)
+    )
+
+    assert together.audit == alone.audit and together.audit.full
+
+
 def test_a_leak_that_the_full_audit_finds_leaves_the_comparison():
     study = study_of(NOISE, strategy={"k": 3, "every": 10}, refit=1000)
     with pytest.warns(UserWarning, match="peek"):

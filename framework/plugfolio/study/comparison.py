@@ -18,11 +18,11 @@ from plugfolio.study.execute import (
     ModelRun,
     Stopwatch,
     any_succeeded,
-    audit_fully,
     execute,
     succeeded,
 )
 from plugfolio.study.experiment import Experiment, StudyInputs, resolve
+from plugfolio.study.full_audit import audit_fully
 from plugfolio.study.tabulate import tabulate
 from plugfolio.walkforward.fitted import FittedModels
 from plugfolio.walkforward.runner import RunOptions

@@ -21,10 +21,10 @@ from plugfolio.study.experiment import Experiment
 from plugfolio.study.forecasting import forecast_plans
 from plugfolio.study.plan import Plan
 from plugfolio.study.progress import progress_bars
-from plugfolio.study.trading import audit_strategy, trade_and_audit
+from plugfolio.study.trading import trade_and_audit
 from plugfolio.walkforward.audit import AuditResult
 from plugfolio.walkforward.calls import blamed, globals_restored, seed_globals
-from plugfolio.walkforward.runner import ModelSignals, RunOptions, audit_model
+from plugfolio.walkforward.runner import ModelSignals, RunOptions
 from plugfolio.walkforward.signals import Signals
 
 _Item = TypeVar("_Item")
@@ -125,33 +125,6 @@ def forecast(
     fits = grouped(succeeded(runs), lambda run: run.plan.forecast_key)
     _forecast(experiment, fits, options, progress)
     return runs
-
-
-def audit_fully(
-    experiment: Experiment, runs: list[ModelRun], everyone: list[ModelRun], options: RunOptions
-) -> None:
-    """Add the full audit to each of `runs`. A leak stops all of `everyone` that share its fit."""
-    market, start = experiment.market, experiment.start
-    by_fit: dict[Hashable, AuditResult] = {}
-
-    def audit_forecast(part: Plan) -> AuditResult:
-        if part.forecast_key not in by_fit:
-            by_fit[part.forecast_key] = audit_model(market, part.model, start, options)
-        return by_fit[part.forecast_key]
-
-    for fit in grouped((run for run in runs if not run.audit.full), lambda r: r.plan.forecast_key):
-        try:
-            findings = sum(map(audit_forecast, fit[0].plan.parts), AuditResult())
-        except PlugfolioError as error:
-            for run in succeeded(everyone):
-                if run.plan.forecast_key == fit[0].plan.forecast_key:
-                    run.error = error
-            continue
-        for run in fit:
-            with run.attempt():
-                run.audit += findings + audit_strategy(
-                    market, start, run.plan, run.signals, options
-                )
 
 
 def succeeded(runs: Iterable[ModelRun]) -> list[ModelRun]:

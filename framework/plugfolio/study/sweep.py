@@ -30,13 +30,13 @@ from plugfolio.study.execute import (
     Stopwatch,
     all_succeeded,
     any_succeeded,
-    audit_fully,
     by_account,
     forecast,
     grouped,
     succeeded,
 )
 from plugfolio.study.experiment import Experiment, StudyInputs, model_names
+from plugfolio.study.full_audit import audit_fully
 from plugfolio.study.grid import Variant, label_of, variants_of
 from plugfolio.study.plan import located
 from plugfolio.study.settings import place

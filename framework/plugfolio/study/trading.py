@@ -52,7 +52,7 @@ def audit_strategy(
 ) -> AuditResult:
     """The full audit. On a large market a built-in strategy trades a sample of the symbols."""
     options = replace(options, thorough=True)
-    if is_large(market) and _is_built_in(plan.trading):
+    if is_large(market) and has_built_in_strategy(plan.trading):
         columns = sample(market, start)
         few = market.window(0, len(market), columns)
         # One whose limits need more symbols than that is audited on all.
@@ -63,7 +63,7 @@ def audit_strategy(
     return trade_and_audit(market, start, plan, signals, options)[1]
 
 
-def _is_built_in(trading: Trading) -> bool:
+def has_built_in_strategy(trading: Trading) -> bool:
     return is_built_in((trading.strategy, trading.params, trading.sizer, trading.analyzers))
 
 
@@ -80,7 +80,7 @@ class _Trader:
         seed: int,
         thorough: bool,
     ) -> None:
-        self.who, self.is_built_in = f'strategy "{trading.name}"', _is_built_in(trading)
+        self.who, self.is_built_in = f'strategy "{trading.name}"', has_built_in_strategy(trading)
         self._start, self._trading, self._account = start, trading, account
         self._signals, self._seed, self._thorough = signals, seed, thorough
         scores, eligible = signals.scores[..., None], signals.eligible

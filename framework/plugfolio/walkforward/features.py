@@ -151,7 +151,9 @@ class FeatureSource:
         del columns
 
         def run(panel: Panel, cut: int) -> Mapping[str, Output]:
-            return unspoilt.lend(partial(self._run, baseline, panel, cut))
+            use = partial(self._run, baseline, panel, cut)
+            # A built-in remembers nothing, and its formulas would be parsed again for each copy.
+            return use(plugin) if self._built_in else unspoilt.lend(use)
 
         auditor = Auditor(Panel.of(market), baseline, run)
         try:

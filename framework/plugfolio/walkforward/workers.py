@@ -72,30 +72,38 @@ def attempt(work: Work[_Value]) -> _Value | PlugfolioError:
 
 def apart(work: Work[_Value], who: str) -> _Value:
     """Run `work` in a process of its own. If that dies, the error names `who`."""
-    try:
-        with closing(in_processes([work], 1)) as results:
-            _, result = next(results)
-    except WorkerDied as death:
-        raise death.blaming(who) from None
-    if isinstance(result, PlugfolioError):
-        raise result
-    return result
+    return _unless_failed(*_from_processes([work], 1, who))
 
 
 def side_by_side(works: Sequence[Work[_Value]], jobs: int, who: str) -> list[_Value]:
-    """Each work's result, for work in Python that is too short to be sent to a new process."""
+    """As `outcomes`, but the first error is raised."""
+    with closing(outcomes(works, jobs, who)) as found:
+        return [_unless_failed(outcome) for outcome in found]
+
+
+def outcomes(
+    works: Sequence[Work[_Value]], jobs: int, who: str
+) -> Generator[_Value | PlugfolioError, None, None]:
+    """Each work's result or error, for work that is too short to be sent to a new process."""
     if jobs == 1 or len(works) < 2 or not can_fork():
-        return list(map(here, works))
-    values = []
+        return (attempt(work) for work in works)
+    return _from_processes(works, jobs, who)
+
+
+def _from_processes(
+    works: Sequence[Work[_Value]], jobs: int, who: str
+) -> Generator[_Value | PlugfolioError, None, None]:
     try:
         with closing(in_processes(works, jobs)) as results:
-            for _, result in results:
-                if isinstance(result, PlugfolioError):
-                    raise result
-                values.append(result)
+            yield from (result for _, result in results)
     except WorkerDied as death:
         raise death.blaming(who) from None
-    return values
+
+
+def _unless_failed(outcome: _Value | PlugfolioError) -> _Value:
+    if isinstance(outcome, PlugfolioError):
+        raise outcome
+    return outcome
 
 
 def in_processes(
