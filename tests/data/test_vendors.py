@@ -416,6 +416,20 @@ def test_krakens_candles_are_known_by_their_name(write):
     assert (market.region, market.array("volume")[:, 0].tolist()) == ("crypto", [12.5, 8.25])
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_appending_krakens_candles_changes_nothing_earlier(write, seed):
+    rows = truth(seed, actions=False).query("id == 600001").assign(trades=40)
+    rows["volume"] /= 7
+
+    def loaded(stop):
+        lines = rows[["unix", *PRICES, "volume", "trades"]][:stop].to_csv(header=False, index=False)
+        return plugfolio.load(write(lines, "SOLEUR_1440.csv"))
+
+    whole = loaded(len(rows))
+    for stop in [1, 2, *np.random.default_rng(seed).choice(range(3, len(rows)), 4)]:
+        assert loaded(stop).fingerprint == whole.cut(stop).fingerprint
+
+
 def test_a_qlib_store_gives_prices_as_traded_and_inclusive_spells(tmp_path):
     rows = truth(0)
     dates = sorted(set(rows["date"]))
