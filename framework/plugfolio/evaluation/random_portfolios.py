@@ -33,7 +33,7 @@ class RandomPortfolios:
     start: int
     draws: int
     seed: int
-    memory: Cache
+    cache: Cache
 
     def returns(
         self,
@@ -79,7 +79,7 @@ class RandomPortfolios:
             return first[:, None]
         # The first draw's returns change with the account and with the strategy's code.
         inputs = first, signals.eligible, scored if sparse else None, params, self.draws
-        return self.memory.recall(partial(trade_all, ranks), "random", *inputs)
+        return self.cache.recall(partial(trade_all, ranks), "random", *inputs)
 
     def _uniform(self, shape: tuple[int, ...]) -> _Dealer:
         """Windows on one long run of random numbers, which cost nothing to draw."""

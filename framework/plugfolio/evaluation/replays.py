@@ -45,40 +45,40 @@ class Replays:
     account: Account
     statistics: Statistics
     seed: int
-    memory: Cache
+    cache: Cache
     threads: int
     year_and_rate: tuple[float, Rate]
     baseline: Callable[[Market, int, Account], Floats] = buy_and_hold_equity
     _baselines: dict[int, float] = field(default_factory=dict)
 
-    def measures(self, entry: ComparisonRow) -> Measures:
+    def measures(self, row: ComparisonRow) -> Measures:
         """The tables ladder, starts, capacity and random. None if it places its own orders."""
-        if (schedule := entry.backtest.schedule) is None:
+        if (schedule := row.backtest.schedule) is None:
             return Measures()
-        curves = ladder(self._free.context, schedule) | {"costs": entry.backtest.equity.to_numpy()}
+        curves = ladder(self._free.context, schedule) | {"costs": row.backtest.equity.to_numpy()}
         steps = [{"step": step, **summary(e, *self.year_and_rate)} for step, e in curves.items()]
         tables = {"ladder": pd.DataFrame(steps)[["step", "arr", "sharpe"]]}
         # Filled first on the model's own scores, which the random portfolios rely on.
         memo: dict[Any, Any] = {}
-        if self._is_worth_repeating(entry):
-            memo |= entry.backtest.memo
-            tables["starts"] = self._starts(entry, memo)
+        if repeats := self._is_worth_repeating(row):
+            memo |= row.backtest.memo
+            tables["starts"] = self._starts(row, memo)
         if self.market.has("volume") and (self.account.impact or not self.market.packed):
-            tables["capacity"] = self._capacity(entry, memo)
+            tables["capacity"] = self._capacity(row, memo, repeats)
         gross, net = returns_of(curves["rules"]), returns_of(curves["costs"])
-        return Measures(tables=tables) | self._random(entry, gross, net, memo)
+        return Measures(tables=tables) | self._random(row, gross, net, memo, repeats)
 
     @cached_property
     def _free(self) -> Replay:
         """Under the market's rules, at no cost."""
         return Replay(self.market, self.start, self.account.free())
 
-    def _is_worth_repeating(self, entry: ComparisonRow) -> bool:
-        allocator = wrapped_allocator(as_strategy(entry.strategy))
-        is_quick = not allocator.slow if allocator else Replay.by_table(entry.strategy)
+    def _is_worth_repeating(self, row: ComparisonRow) -> bool:
+        allocator = wrapped_allocator(as_strategy(row.strategy))
+        is_quick = not allocator.slow if allocator else Replay.by_table(row.strategy)
         if is_quick:
             return True
-        backtest = entry.backtest
+        backtest = row.backtest
         assert backtest.schedule is not None
         is_short = len(backtest.schedule.rows) <= _MANY_REBALANCES
         return prod(self.market.shape) <= _SMALL_MARKET and (
@@ -93,17 +93,17 @@ class Replays:
         arr = summary(equity, year)["arr"]
         return {"arr": arr, "lead": arr - self._baselines[start]}
 
-    def _equity(self, entry: ComparisonRow, start: int, account: Account, memo: Any) -> Floats:
+    def _equity(self, row: ComparisonRow, start: int, account: Account, memo: Any) -> Floats:
         replay = Replay(self.market, start, account)
-        return replay.equity(entry.strategy, entry.params, entry.signals, memo)
+        return replay.equity(row.strategy, row.params, row.signals, memo)
 
-    def _starts(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
+    def _starts(self, row: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
         """The same scores, traded from each of the first few bars."""
         starts = range(self.start, self.start + min(_STARTS, (len(self.market) - self.start) // 2))
-        works = [partial(self._equity, entry, start, self.account, memo) for start in starts]
+        works = [partial(self._equity, row, start, self.account, memo) for start in starts]
         # The first is traded here, since another process would keep what it learned.
         curves = [work() for work in works[:1]]
-        jobs = 1 if Replay.by_table(entry.strategy) else self.threads
+        jobs = 1 if Replay.by_table(row.strategy) else self.threads
         curves += side_by_side(works[1:], jobs, "strategy")
         return pd.DataFrame(
             {"offset": start - self.start, "date": self.market.dates[start]}
@@ -111,17 +111,16 @@ class Replays:
             for start, curve in zip(starts, curves, strict=True)
         )
 
-    def _capacity(self, entry: ComparisonRow, memo: dict[Any, Any]) -> pd.DataFrame:
+    def _capacity(self, row: ComparisonRow, memo: dict[Any, Any], repeats: bool) -> pd.DataFrame:
         """Smaller and larger accounts, with market impact. The baseline keeps the study's size."""
-        schedule, impact = entry.backtest.schedule, self.account.impact or _USUAL_IMPACT
+        schedule, impact = row.backtest.schedule, self.account.impact or _USUAL_IMPACT
         assert schedule is not None
         # An allocator that decides day by day may weigh the account's size, so it is asked.
-        asked = Replay.supports(entry.strategy) and not Replay.by_table(entry.strategy)
-        asked = asked and self._is_worth_repeating(entry)
+        asked = repeats and Replay.supports(row.strategy) and not Replay.by_table(row.strategy)
         sizes = [{"cash": size * self.account.cash, "impact": impact} for size in _SIZES]
         accounts = [self.account.model_copy(update=terms) for terms in sizes]
         if asked:
-            works = [partial(self._equity, entry, self.start, one, memo) for one in accounts]
+            works = [partial(self._equity, row, self.start, one, memo) for one in accounts]
             curves = side_by_side(works, self.threads, "strategy")
         else:
             contexts = (Replay(self.market, self.start, one).context for one in accounts)
@@ -132,20 +131,20 @@ class Replays:
         )
 
     def _random(
-        self, entry: ComparisonRow, gross: Floats, net: Floats, memo: dict[Any, Any]
+        self, row: ComparisonRow, gross: Floats, net: Floats, memo: dict[Any, Any], repeats: bool
     ) -> Measures:
-        draws, strategy = self.statistics.random_portfolios, entry.strategy
-        if not (entry.forecasts and entry.signals and draws and net.any()):
+        draws, strategy = self.statistics.random_portfolios, row.strategy
+        if not (row.forecasts and row.signals and draws and net.any()):
             return Measures()
         by_table = Replay.by_table(strategy)
         if not (by_table or "random_portfolios" in self.statistics.model_fields_set):
-            if not self._is_worth_repeating(entry):
+            if not repeats:
                 reason = (
                     "Its strategy would take long to trade on random scores. "
                     "Set `random_portfolios` under [statistics] to run them."
                 )
                 return Measures(notes=[reason])
             draws = _FEW_DRAWS
-        portfolios = RandomPortfolios(self._free, self.start, draws, self.seed, self.memory)
-        drawn = portfolios.returns(strategy, entry.params, entry.signals, self.threads, memo)
+        portfolios = RandomPortfolios(self._free, self.start, draws, self.seed, self.cache)
+        drawn = portfolios.returns(strategy, row.params, row.signals, self.threads, memo)
         return rank_among(drawn, gross, net, *self.year_and_rate)
