@@ -1,5 +1,8 @@
 """Turns a look-back in each symbol's own bars into a row of the calendar."""
 
+from collections.abc import Iterable
+from functools import cache, partial, reduce
+
 import numpy as np
 
 from plugfolio.arrays import Bools
@@ -24,6 +27,12 @@ def first_row(traded: Bools, row: int, bars: int) -> int:
         symbols, missing = symbols[missing > 0], missing[missing > 0]
         stop, step = start, 2 * step
     return first
+
+
+def first_row_through(traded: Bools, row: int, paths: Iterable[Iterable[int]]) -> int:
+    """The earliest row that any of `paths` leads back to, through each of its look-backs."""
+    step_back = cache(partial(first_row, traded))
+    return min((reduce(step_back, path, row) for path in paths), default=row)
 
 
 def needed(traded: Bools, row: int, bars: int) -> Bools:

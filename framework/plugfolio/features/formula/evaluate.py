@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import cache, partial, reduce
+from functools import cache
 from itertools import chain, islice
 from typing import Any, Literal, TypeVar
 
@@ -99,8 +99,7 @@ def evaluate(
 def _needed(roots: Sequence[Node], traded: Bools, row: int) -> Bools:
     """A cross-section needs whole rows, and what lies beneath the last only each symbol's own."""
     paths = {path for root in roots for path in root.reaches}
-    step_back = cache(partial(history.first_row, traded))
-    whole_from = min(reduce(step_back, path[:-1], row) for path in paths)
+    whole_from = history.first_row_through(traded, row, (path[:-1] for path in paths))
     return history.needed(traded, whole_from, max(path[-1] for path in paths))
 
 

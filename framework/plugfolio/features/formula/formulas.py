@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cache, partial, reduce
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -225,11 +225,9 @@ def _for_features(given: str | Formula, registry: Registry | None, name: str = "
 
 
 def _first_row(roots: Iterable[Node], lookback: int, market: Market, row: int) -> int:
-    step_back = cache(partial(history.first_row, market.traded))
-    firsts = [row]
-    for reaches in {path for root in roots for path in root.reaches}:
-        firsts.append(reduce(step_back, (min(bars, lookback) for bars in reaches), row))
-    return min(firsts)
+    paths = {path for root in roots for path in root.reaches}
+    capped = ([min(bars, lookback) for bars in path] for path in paths)
+    return history.first_row_through(market.traded, row, capped)
 
 
 def _registered(registry: Registry | None) -> dict[str, Callable[[], Operator]]:
