@@ -128,6 +128,9 @@ class Auditor:
             return False
         return bool(self._real_changes(key, output, cut).any())
 
+    def any_differs(self, outputs: Mapping[Any, Output], cut: int) -> bool:
+        return any(self.differs(key, outputs[key], cut) for key in outputs)
+
     def _judge(self, key: Hashable, output: Output, tamper: Tamper, cut: int) -> None:
         if not self.differs(key, output, cut):
             return

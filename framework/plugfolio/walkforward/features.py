@@ -121,9 +121,10 @@ class FeatureSource:
         else:
             for name, plane in zip(columns, planes, strict=True):
                 flags[name] = _write(grid := columns.grid(name), plane, rows, symbols)
-                baseline[name] = columns.output(name, _single(grid[: cut + 1]))
+                if options.depth == Depth.STUDY:
+                    baseline[name] = columns.output(name, _single(grid[: cut + 1]))
         # A study spends no probe on formulas, which cannot read a later bar.
-        if options.depth == Depth.STUDY and baseline:
+        if baseline:
             auditor = Auditor(Panel.of(market), baseline, partial(self._run, baseline))
             auditor.probe(truncated, cut)
             self.findings = auditor.findings
@@ -140,8 +141,8 @@ class FeatureSource:
 
     def _audited(self, market: Market) -> tuple[dict[str, NDArray[Any]], AuditResult]:
         plugin, options = self.plugin, self._options
-        # Both are taken before the plugin has seen any data.
-        unspoilt = Unspoilt(plugin, lambda: plugin)
+        # Both are taken before the plugin has seen any data. A built-in remembers none.
+        unspoilt = None if self._built_in else Unspoilt(plugin, lambda: plugin)
         without = None if self._built_in else outside.without_its_data(plugin, market, False)
         began = time.process_time()
         columns, baseline, flags = _Columns(plugin, market, self._seed), {}, set()
@@ -152,8 +153,7 @@ class FeatureSource:
 
         def run(panel: Panel, cut: int) -> Mapping[str, Output]:
             use = partial(self._run, baseline, panel, cut)
-            # A built-in remembers nothing, and its formulas would be parsed again for each copy.
-            return use(plugin) if self._built_in else unspoilt.lend(use)
+            return unspoilt.lend(use) if unspoilt else use(plugin)
 
         auditor = Auditor(Panel.of(market), baseline, run)
         try:

@@ -58,8 +58,7 @@ def without_its_data(thing: _Thing, market: Market, learns: bool) -> Snapshot[_T
 def probe_carried(auditor: Auditor, who: str, run_without: Rerun, cut: int) -> None:
     """`run_without` is the auditor's run, by a copy from `without_its_data`."""
     try:
-        outputs = run_without(auditor.panel, cut)
-        rests_on_it = any(auditor.differs(key, outputs[key], cut) for key in outputs)
+        rests_on_it = auditor.any_differs(run_without(auditor.panel, cut), cut)
     except PlugfolioError:
         rests_on_it = True
     if rests_on_it:
@@ -81,7 +80,7 @@ def probe_dates(auditor: Auditor, who: str, runs: Sequence[Rerun], cut: int) -> 
     with suppress(PlugfolioError):
         # It may be the cut that it cannot bear, and not the dates.
         outputs = dict(runs[-1](panel, cut))
-        if not any(auditor.differs(key, outputs[key], cut) for key in outputs):
+        if not auditor.any_differs(outputs, cut):
             doubt(auditor.findings, who, "fails or falls silent on the same prices at other dates")
     return True
 

@@ -28,7 +28,7 @@ def probe_reads(auditor: Auditor, who: str) -> None:
     try:
         with _no_files():
             outputs = dict(auditor.run(auditor.panel, last))
-        rests_on_it = any(auditor.differs(key, outputs[key], last) for key in outputs)
+        rests_on_it = auditor.any_differs(outputs, last)
     except PlugfolioError as error:
         rests_on_it = not str(getattr(error.__cause__, "filename", "")).startswith(_SYSTEM_FOLDERS)
     if rests_on_it:
