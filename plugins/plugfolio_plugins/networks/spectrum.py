@@ -108,7 +108,8 @@ def leading_eigenpairs(matrix: _Links, count: int) -> tuple[plugfolio.Floats, pl
     """Up to `count` of a symmetric matrix's eigenvalues, largest first, and their vectors."""
     size = matrix.shape[0]
     if size <= max(_MOST_DENSE, 4 * count):
-        values, vectors = linalg.eigh(sparse.csr_array(matrix).toarray(), driver="evd")
+        dense = matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
+        values, vectors = linalg.eigh(dense, driver="evd")
     else:
         if isinstance(matrix, np.ndarray):
             product = partial(linalg.blas.dsymv, 1.0, matrix.T)  # It reads only half of the matrix.
