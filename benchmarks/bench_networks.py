@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from sklearn.metrics import normalized_mutual_info_score
+from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import plugfolio
 from benchmarks.harness import Row, best_of, data_folder, run_command, run_peer
@@ -39,6 +39,7 @@ def measure():
         yield pmfg_beside_peer("random matrix", unstructured(300), file)
         yield from large_pmfgs()
         yield nmi_beside_peer(real)
+        yield adjusted_rand_beside_peer()
         np.save(file, log_returns(plugfolio.simulate(3000, DAYS + 1, sectors=11)))
         seconds, peak, _ = run_command(sys.executable, "-c", WHOLE_JOB, file)
     work = "NMI, PD, Louvain and spectral clusters, 3,000 stocks"
@@ -96,3 +97,12 @@ def nmi_beside_peer(returns):
         target=500,
         note=f"the peer's time is scaled from {SAMPLED_PAIRS} pairs",
     )
+
+
+def adjusted_rand_beside_peer():
+    pairs = np.random.default_rng(0).integers(10, size=(1000, 2, 300))
+    seconds, ours = best_of(lambda: [networks.adjusted_rand(*pair) for pair in pairs])
+    theirs, expected = best_of(lambda: [adjusted_rand_score(*pair) for pair in pairs])
+    np.testing.assert_allclose(ours, expected, atol=1e-12)
+    work = "Adjusted Rand index of 300 stocks, 1,000 times"
+    return Row(work, seconds, peer="scikit-learn", theirs=theirs)
