@@ -14,6 +14,8 @@ from plugfolio.data.symbols import match_key, tidied
 from plugfolio.data.zones import on_one_clock
 from plugfolio.errors import InputError
 
+_USUAL_DATES = 10_000
+
 
 class Grid:
     """One entry for each date and symbol that has a row.
@@ -33,7 +35,8 @@ class Grid:
         stamps, clock = on_one_clock(
             [one.times for one in parts], columns, self.symbols, source, notes
         )
-        codes, distinct = pd.factorize(stamps.view("i8"))
+        # Left to itself, pandas sizes its table for as many dates as rows.
+        codes, distinct = pd.factorize(stamps.view("i8"), size_hint=_USUAL_DATES)
         stamps = distinct.view("M8[us]")
         priced = np.zeros(len(stamps), bool)
         priced[codes[_joined([_counts_as_a_bar(part) for part in parts])]] = True

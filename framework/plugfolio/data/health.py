@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools
+from plugfolio.arrays import Bools, Ints
 from plugfolio.data.calendar import periods_per_year
 from plugfolio.data.instruments import instruments
 from plugfolio.data.market import Market
@@ -91,7 +91,7 @@ def _jumps(market: Market) -> Iterator[Finding]:
     returns = market.array("returns")
     daily = periods_per_year(market.dates) > 200
     jump = _JUMP if daily else _JUMP**2
-    rows, columns = np.nonzero((returns > _NOTABLE - 1) | (returns < 1 / _NOTABLE - 1))
+    rows, columns = _marks((returns > _NOTABLE - 1) | (returns < 1 / _NOTABLE - 1))
     sizes = np.abs(np.log1p(returns[rows, columns]))
     counts = np.bincount(columns[sizes > np.log(jump)], minlength=len(market.symbols))
     for column in np.flatnonzero(counts >= _CORRUPT_JUMPS):
@@ -156,7 +156,7 @@ def _impossible_bars(market: Market) -> Iterator[Finding]:
     close, high, low = (market.array(f"raw_{name}") for name in ("close", "high", "low"))
     opening = market.array("raw_open") if market.has("raw_open") else close
     wrong = (close > high) | (close < low) | (opening > high) | (opening < low)
-    for row, column in np.argwhere(wrong & market.traded):
+    for row, column in zip(*_marks(wrong & market.traded), strict=True):
         bar = [prices[row, column] for prices in (opening, high, low, close)]
         if np.nanmax(bar) > bar[1] * 1.0001 or np.nanmin(bar) < bar[2] / 1.0001:
             detail = "Open {:g}, high {:g}, low {:g} and close {:g} cannot all hold.".format(*bar)
@@ -171,7 +171,8 @@ def _stray_prices(market: Market) -> Iterator[Finding]:
     jump = _JUMP if periods_per_year(market.dates) > 200 else _JUMP**2
     for name in names:
         ratios = market.array(f"raw_{name}") / close
-        for row, column in np.argwhere(((ratios > jump) | (ratios < 1 / jump)) & market.traded):
+        far = ((ratios > jump) | (ratios < 1 / jump)) & market.traded
+        for row, column in zip(*_marks(far), strict=True):
             # A first day has no close before it, and can be wild.
             overnight = ratios[row, column] * (1 + market.array("returns")[row, column])
             size = abs(
@@ -285,13 +286,18 @@ def _labels(market: Market) -> Iterator[Finding]:
                 yield "no sector", column, None, "Has no sector on any date."
 
 
-def _longest_runs(marked: Bools) -> list[tuple[int, int, int, int]]:
+def _longest_runs(marked: Bools) -> list[list[int]]:
     """The columns with marks, most first: each, its count, and its longest run's length and row."""
-    runs = []
-    for column in np.flatnonzero(marked.any(axis=0)).tolist():
-        edges = np.flatnonzero(np.diff(marked[:, column], prepend=False, append=False))
-        lengths = edges[1::2] - edges[::2]
-        runs.append(
-            (column, int(lengths.sum()), int(lengths.max()), int(edges[2 * lengths.argmax()]))
-        )
-    return sorted(runs, key=lambda run: -run[1])
+    by_column = np.pad(marked.T, ((0, 0), (1, 1)))
+    columns, edges = _marks(by_column[:, 1:] != by_column[:, :-1])
+    columns, firsts, lengths = columns[::2], edges[::2], edges[1::2] - edges[::2]
+    longest_first = np.lexsort((-lengths, columns))
+    longest = longest_first[np.unique(columns, return_index=True)[1]]
+    counts = np.bincount(columns, lengths).astype(int)[columns[longest]]
+    runs = np.column_stack([columns[longest], counts, lengths[longest], firsts[longest]])
+    return runs[np.argsort(-counts, kind="stable")].tolist()
+
+
+def _marks(marked: Bools) -> tuple[Ints, Ints]:
+    """As `np.nonzero`, which is many times slower on a table with few marks."""
+    return np.divmod(np.flatnonzero(marked), marked.shape[1])

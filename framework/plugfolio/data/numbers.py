@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +37,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def read_numbers(cells: pa.ChunkedArray, decimal: str) -> tuple[Floats, Bools | None]:
     """Each cell's number, NaN for a blank, and a mask of the cells that are neither, if any."""
-    if decimal == ".":
+    # Beside a decimal comma a point groups digits, which no plain number does.
+    if decimal == "." or not pc.any(pc.match_substring(cells, ".")).as_py():
+        pointed = cells if decimal == "." else pc.replace_substring(cells, decimal, ".")
         for strip in (lambda same: same, _without_blanks):
-            try:
-                return strip(cells).cast(pa.float64()).to_numpy(), None
-            except pa.ArrowInvalid:
-                continue
+            with suppress(pa.ArrowInvalid):
+                return strip(pointed).cast(pa.float64()).to_numpy(), None
     distinct = cells.combine_chunks().dictionary_encode(null_encoding="encode")
     values, unread = _decorated(distinct.dictionary.fill_null(""), decimal)
     codes = distinct.indices.to_numpy()

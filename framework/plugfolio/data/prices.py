@@ -153,8 +153,8 @@ def _traded(grid: Grid, core: Mapping[str, Floats]) -> Bools:
     halted = core["suspended"] > 0 if "suspended" in core else np.zeros(len(grid.rows), bool)
     if "volume" in core and len(empty := np.flatnonzero(core["volume"] == 0)):
         # Zero volume is a halt only once a symbol has shown that it has volume data at all.
-        first, some = np.full(grid.shape[1], grid.shape[0], np.int32), core["volume"] > 0
-        np.minimum.at(first, grid.columns[some], grid.rows[some])
+        first = np.full(grid.shape[1], never := grid.shape[0], np.int32)
+        np.minimum.at(first, grid.columns, np.where(core["volume"] > 0, grid.rows, never))
         halted[empty] |= grid.rows[empty] > first[grid.columns[empty]]
     return (core["close"] > 0) & ~halted
 

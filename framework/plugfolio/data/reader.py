@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
+
 from plugfolio.data.bars import PriceRows, has_prices, price_table, read_bars
 from plugfolio.data.description import SET_BY_USER, Description, Fact
 from plugfolio.data.market import Market
@@ -91,6 +93,8 @@ class Reader:
         name = listed([file.name for file in files], most=2)
         if not parts:
             raise InputError(f"No prices were found in {name}. A table needs a date and a close.")
+        # Arrow keeps the memory that it read with, and the market's arrays are about to need it.
+        pa.default_memory_pool().release_unused()
         market = assemble(parts, name)
         if skipped := [one for one in read if isinstance(one, str)]:
             market = replace(

@@ -27,8 +27,8 @@ def clean(value: object) -> str:
     return text
 
 
-# The files of a folder share their headers.
-@lru_cache(maxsize=1024)
+# The files of a folder share their headers and their dates.
+@lru_cache(maxsize=65_536)
 def unescaped(cell: object) -> str:
     """A sheet's cell as text, without the apostrophe that keeps a spreadsheet from acting on it."""
     return clean(cell).removeprefix("'")

@@ -53,6 +53,8 @@ def on_one_clock(
     times: Sequence[Times], columns: Ints, symbols: Sequence[str], source: str, notes: list[str]
 ) -> tuple[Stamps, pd.Series | None]:
     """Each row's place on the calendar, NaT to leave it out, and the calendar's offset from UTC."""
+    if len(times) == 1 and times[0].offsets is None:
+        return times[0].stamps, None
     stamps = np.concatenate([one.stamps for one in times])
     if all(one.offsets is None for one in times):
         return stamps, None
