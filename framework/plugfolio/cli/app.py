@@ -5,20 +5,21 @@ import io
 import sys
 
 from plugfolio.cli.script import run_script
+from plugfolio.engine.adapter.collector import rare_collections
 from plugfolio.errors import InputError, PlugfolioError
 
 
 def command_line() -> None:
     """The program's entry point."""
-    # Imports make a million lasting objects, and searching them for garbage takes a second.
-    gc.set_threshold(100_000)
     # A name that the console cannot show is printed as an escape; the files have it whole.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
-        main()
-    finally:
-        gc.freeze()
+    with rare_collections():
+        try:
+            main()
+        finally:
+            # Or Python would search all that was imported for garbage as it exits.
+            gc.freeze()
 
 
 def main() -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -25,14 +24,7 @@ NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither read nor writ
 
 def opened(path: Path) -> Study:
     """The study in a file, after a warning for each plugin that did not load."""
-    # Imports make only lasting objects, so searching them for garbage is wasted.
-    gc.disable()
-    try:
-        from_file = plugfolio.Study.from_file
-    finally:
-        gc.freeze()
-        gc.enable()
-    study = from_file(path)
+    study = plugfolio.Study.from_file(path)
     for problem in study.registry.problems:
         typer.echo(f"Warning: {problem}", err=True)
     return study

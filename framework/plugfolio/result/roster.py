@@ -1,5 +1,7 @@
 """The rows of a comparison: which are models, and what each is measured against."""
 
+from collections import defaultdict
+
 import numpy as np
 import pandas as pd
 
@@ -40,7 +42,7 @@ class Roster:
             for row in result.tables.get("intervals", pd.DataFrame()).itertuples()
             if np.isfinite([row.low, row.high]).all()
         }
-        self._parts: dict[tuple[str, str], pd.DataFrame] = {}
+        self._parts: dict[str, dict[str, pd.DataFrame]] = {}
 
     def details(self, name: str) -> ModelRecord:
         return self.result.record.models.get(name) or ModelRecord()
@@ -70,16 +72,22 @@ class Roster:
 
     def table(self, title: str, name: str) -> pd.DataFrame:
         """One row's part of "orders", "holdings" or a further table. Empty if there is none."""
-        if (title, name) not in self._parts:
-            result = self.result
-            whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
-            self._parts[title, name] = pd.DataFrame() if whole is None else _part(whole, name)
-        return self._parts[title, name]
+        result = self.result
+        whole = getattr(result, title) if title in _MAIN_TABLES else result.tables.get(title)
+        if whole is None:
+            return pd.DataFrame()
+        if title not in self._parts:
+            self._parts[title] = _by_name(whole)
+        return self._parts[title][name]
 
 
-def _part(whole: pd.DataFrame, name: str) -> pd.DataFrame:
-    inside = (whole["name"] == name).to_numpy(bool)
-    first, count = inside.argmax() if len(inside) else 0, inside.sum()
-    # The rows are usually in one piece, and the holdings of a whole market are too many to copy.
-    rows = slice(first, first + count) if inside[first : first + count].all() else inside
-    return whole.iloc[rows].drop(columns="name")
+def _by_name(whole: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    (codes, names), rest = whole["name"].factorize(), whole.drop(columns="name")
+    parts = defaultdict(lambda: rest.iloc[:0])
+    for code, name in enumerate(names):
+        inside = codes == code
+        first, count = inside.argmax(), inside.sum()
+        # The rows are usually in one piece, and a whole market's holdings are too many to copy.
+        together = inside[first : first + count].all()
+        parts[name] = rest.iloc[slice(first, first + count) if together else inside]
+    return parts

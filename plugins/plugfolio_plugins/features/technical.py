@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import plugfolio
 
@@ -41,8 +42,10 @@ class Technical(BarFormulas):
         return min(super().lookback, max((_USUAL_BARS, *self.windows)))
 
 
-def _formulas(windows: Sequence[int]) -> dict[str, str]:
-    return {
+# Every model of a study builds its features anew, and parsing them is most of that.
+@lru_cache(maxsize=16)
+def _formulas(windows: Sequence[int]) -> dict[str, plugfolio.Formula]:
+    texts = {
         **_over("return_{n}", "Sum($bar_return, {n})", 1, 2, 5, *windows),
         **_over("return_lag_{n}", "Ref($bar_return, {n})", 1, 2),
         **_over("volatility_{n}", _VOLATILITY, 5, *windows),
@@ -77,6 +80,7 @@ def _formulas(windows: Sequence[int]) -> dict[str, str]:
         "vwap_skew_1": "$bar_vwap - ($bar_high + $bar_low) / 2",
         **_over("turnover_{n}", "Log(Mean($bar_turnover, {n}))", *windows),
     }
+    return {name: plugfolio.Formula(text, name=name) for name, text in texts.items()}
 
 
 def _over(name: str, formula: str, *windows: int) -> dict[str, str]:

@@ -7,7 +7,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph
-from scipy.spatial.distance import cdist
 
 import plugfolio
 from plugfolio_plugins.networks.matrix import adjacency
@@ -26,6 +25,9 @@ def lay_out(graph: nx.Graph) -> plugfolio.Floats:
     Stress majorisation from classical scaling. A large graph is fitted to a sample of landmarks
     and to its own edges, which keeps the work in proportion to its size.
     """
+    # Slow to import, and a study whose folds are cached draws nothing.
+    from scipy.spatial.distance import cdist
+
     links, _ = adjacency(graph, weighted=False)
     rng = np.random.default_rng(0)
     landmarks = rng.permutation(len(graph))[:_MOST_LANDMARKS]

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 from scipy import linalg, sparse
-from scipy.cluster import vq
 from scipy.sparse import csgraph
 from scipy.sparse.linalg import LinearOperator, eigsh
 
@@ -76,6 +75,9 @@ class Spectrum:
 
     def clusters(self, count: int) -> pd.Series:
         """k-means on the rows of the `count` lowest eigenvectors, with no random start."""
+        # A tenth of a second, which a study that picks by centrality need not spend.
+        from scipy.cluster import vq
+
         points = self.vectors[:, :count]
         labels = np.zeros(len(points), int)
         if points.size:

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """A run keeps nearly all that it makes, so searching it often for garbage only costs time."""
+    """Imports and runs keep nearly all that they make, so a search for garbage only costs time."""
     before = gc.get_threshold()
-    gc.set_threshold(before[0] and max(before[0], 500_000))
+    gc.set_threshold(before[0] and max(before[0], 1_000_000))
     try:
         yield
     finally:

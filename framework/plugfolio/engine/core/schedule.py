@@ -43,7 +43,7 @@ class Schedule(NamedTuple):
     weights: Floats
     terms: Terms = Terms()
     # Of shape (dates, symbols). The best score is bought first; with none, the largest weight.
-    scores: Floats = fixed(np.empty((0, 0)), np.float32)
+    scores: Floats = fixed(np.empty((0, 0)))
     eligible: Bools = fixed(np.empty((0, 0)), bool)
 
     @classmethod
