@@ -93,6 +93,39 @@ def test_cheating_is_priced(script, body, more, settings):
     assert steps(result).loc["The exchange's rules", "change"] == pytest.approx(0)
 
 
+# The script's own feed keeps the clock going while HALTED has no bar on days 3 to 5.
+HALTED_FEED = """
+days = pd.bdate_range("2021-01-04", periods=7).delete([2, 3, 4])
+prices = pd.DataFrame(dict.fromkeys(["open", "high", "low", "close"], [10, 10, 10, 12]), days)
+cerebro.adddata(bt.feeds.PandasData(dataname=prices.assign(volume=1e6)), name="HALTED")
+"""
+
+
+@pytest.mark.parametrize(
+    ("order", "on_days", "replaced"),
+    [
+        ("self.order_target_size(self.data1, 100)", (2, 3, 4, 5), 3),
+        ("self.order_target_value(self.data1, 1000); " * 2, (5,), 1),
+    ],
+)
+def test_targets_that_pile_up_are_their_own_cause(script, order, on_days, replaced):
+    body = f"def next(self):\n    if len(self) in {on_days}: {order}"
+    _, result = script(body, [50] * 7, more=HALTED_FEED)
+    found, earned = steps(result), 100 * (12 - 10) / 1e4
+    assert found.loc["As scripted", "cr"] == pytest.approx((1 + replaced) * earned)
+    assert found.loc["Repeated targets", ["orders", "cr"]].tolist() == pytest.approx(
+        [replaced, earned]
+    )
+    assert found.loc["The exchange's rules", "change"] == pytest.approx(0)
+
+
+def test_plain_orders_repeated_in_a_halt_are_the_strategy_s_own(script):
+    body = "def next(self):\n    if len(self) in (2, 3, 4): self.buy(self.data1, 100)"
+    found = steps(script(body, [50] * 7, more=HALTED_FEED)[1])
+    assert "Repeated targets" not in found.index
+    assert found.loc["The exchange's rules", "cr"] == pytest.approx(300 * (12 - 10) / 1e4)
+
+
 def test_a_fill_on_a_halted_bar_waits(script):
     _, result = script(BUY_ONCE, [50, 50, 58, 60], volume=[1e6, 0, 1e6, 1e6])
     rules = steps(result).loc["The exchange's rules"]

@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from plugfolio.engine.adapter.targets import Withdraw, replace_pending_targets
 from plugfolio.errors import PlugfolioError
 from plugfolio.scripts.future_reads import ReadKind, ReadWatcher
 from plugfolio.scripts.recording import Recording, bar_lines
@@ -44,12 +45,16 @@ class Reruns:
         cerebro.stop_writers = lambda strategies: None
         return cerebro
 
-    def declared(self) -> tuple[Any, ...]:
-        """The strategies, made so that `stop` is never called: it cannot trade, and often saves."""
-        return tuple((partial(_unstopped, kind), *rest) for kind, *rest in self.first.declared)
+    def declared(self, withdraw: Withdraw | None = None) -> tuple[Any, ...]:
+        """The strategies, made so that `stop` is never called: it cannot trade, and often saves.
 
-    def on_own_broker(self, may_cheat: bool = True) -> Recording:
-        recording = Recording(self.cerebro(), self.declared(), may_cheat)
+        `withdraw` is given each waiting order whose target has been set anew.
+        """
+        made = self.first.declared
+        return tuple((partial(_unstopped, kind, withdraw), *rest) for kind, *rest in made)
+
+    def on_own_broker(self, may_cheat: bool = True, withdraw: Withdraw | None = None) -> Recording:
+        recording = Recording(self.cerebro(), self.declared(withdraw), may_cheat)
         with self.contained(recording.future_reads):
             # Loaded feeds are kept, since their file or stream may be gone.
             recording.run(predata=bool(self.first.values) and recording.cerebro._dopreload)
@@ -98,8 +103,10 @@ class Reruns:
         return False
 
 
-def _unstopped(kind: Any, /, *args: Any, **params: Any) -> Any:
+def _unstopped(kind: Any, withdraw: Withdraw | None, /, *args: Any, **params: Any) -> Any:
     strategy = kind(*args, **params)
+    if withdraw:
+        replace_pending_targets(strategy, withdraw)
     strategy._stop = lambda: strategy._stage1()
     return strategy
 

@@ -3,7 +3,7 @@
 import linecache
 import traceback
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from plugfolio.scripts.recording import Recording
 from plugfolio.scripts.reruns import Reruns
 
 _BPS = 10_000
-_NO_RULES = {"rules": "plain", "volume_cap": False, "max_gross": 1e6}
+_NO_RULES = {"rules": "plain", "volume_cap": False, "max_gross": 1e6, "settle_after": 10**9}
 _READS = {
     "ahead": "reads a later bar",
     "unused": "reads a later bar, but no order depends on it",
@@ -89,7 +89,8 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
     def add(cause: str, orders: int, found: str, growth: float) -> None:
         steps.append(Difference(cause, orders, found, growth - 1))
 
-    again = reruns.on_own_broker()
+    repeated: list[Any] = []
+    again = reruns.on_own_broker(withdraw=repeated.append)
     if again.values != first.values and not np.isnan(first.values).any():
         found = "It gave another result when it was simply run again: it keeps state or draws lots."
         add("A second run", 0, found, again.growth()[-1])
@@ -109,6 +110,13 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
     if opinion.beyond:
         return
     bars, account = opinion.bars, opinion.account
+    if repeated:
+        count, growth = _with_one_target(reruns, may_cheat=not cheats)
+        found = (
+            f"{counted(count, 'order')} for a target still waited when the target was set again, "
+            "as in a halt. backtrader fills both. Here the new one replaces the old."
+        )
+        add("Repeated targets", count, found, growth)
 
     def trade(market: Market, terms: Account) -> tuple[BacktestData, float]:
         traded = trade_on_exchange(reruns, bars, TradingContext(market, bars.start, terms))
@@ -134,6 +142,22 @@ def _put_right(opinion: SecondOpinion, reruns: Reruns) -> None:
         f"and {paid['slippage'].sum():,.2f} in slippage at {account.slippage_bps:.3g} bp."
     )
     add("Costs", int((paid["shares"] != 0).sum()), found, growth)
+
+
+def _with_one_target(reruns: Reruns, may_cheat: bool) -> tuple[int, float]:
+    """On the script's own broker: how many orders a new target replaced, and the growth then."""
+    replaced = []
+
+    def withdraw(order: Any) -> None:
+        broker = order.owner.broker
+        # backtrader cancels no order on the bar that it was made on.
+        if order in broker.submitted:
+            broker.submitted.remove(order)
+            broker.pending.append(order)
+        replaced.append(broker.cancel(order))
+
+    growth = reruns.on_own_broker(may_cheat, withdraw).growth()[-1]
+    return sum(replaced), growth
 
 
 def _rules_met(barred: pd.Series, orders: pd.DataFrame, changed: bool) -> str:

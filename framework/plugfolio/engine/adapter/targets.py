@@ -7,8 +7,11 @@ import backtrader as bt
 
 from plugfolio.engine.adapter.orders import Order
 
+# Is given the order of a target that a new one replaces.
+Withdraw = Callable[[Any], object]
 
-def replace_pending_targets(strategy: bt.Strategy) -> None:
+
+def replace_pending_targets(strategy: bt.Strategy, withdraw: Withdraw | None = None) -> None:
     """Make a new target cancel the symbol's last one, so that a halt does not pile them up."""
     pending: dict[tuple[int, Any], Order] = {}
 
@@ -16,10 +19,10 @@ def replace_pending_targets(strategy: bt.Strategy) -> None:
         def call(data: Any = None, *args: Any, **terms: Any) -> Order | None:
             if data is None or isinstance(data, str):
                 data = strategy.data if data is None else strategy.getdatabyname(data)
-            key = data.column, terms.get("exectype") or Order.Market
+            key = id(data), terms.get("exectype") or Order.Market
             last = pending.get(key)
             if last is not None and last.status <= Order.Partial and (always or _held_up(last)):
-                strategy.broker.cancel(last)
+                (withdraw or strategy.broker.cancel)(last)
             order = method(data, *args, **terms)
             if order is not None:
                 pending[key] = order
