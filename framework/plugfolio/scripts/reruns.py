@@ -38,7 +38,8 @@ class Reruns:
     def cerebro(self) -> Any:
         if len(self.first.values) * len(self.first.cerebro.datas) > _MANY_BARS:
             # The last rerun's lines refer to each other, so only the collector frees them.
-            gc.collect()
+            # The oldest generation holds the first run, which stays.
+            gc.collect(1)
         cerebro = self.first.rewind()
         cerebro.runwriters, cerebro.writers_csv, cerebro._event_stop = [], False, False
         # It would ask each analyzer for a result, which many have only after `stop`.
