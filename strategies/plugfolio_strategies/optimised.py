@@ -1,26 +1,25 @@
-"""`optimised`: the best scores, weighted by their past risk through skfolio."""
+"""`optimised`: the best scores, weighted by their past risk."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field
-from skfolio.moments import LedoitWolf
-from skfolio.optimization import HierarchicalRiskParity, InverseVolatility, MeanRisk, RiskBudgeting
-from skfolio.prior import EmpiricalPrior
 
 import plugfolio
 from plugfolio_strategies.selection import Count, best, equally, slots_for
 
-_METHODS = {
-    "inverse-volatility": InverseVolatility,
-    "minimum-variance": MeanRisk,
-    "risk-parity": RiskBudgeting,
-    "hrp": HierarchicalRiskParity,
+# Their classes in skfolio.
+_OPTIMISERS = {
+    "minimum-variance": "MeanRisk",
+    "risk-parity": "RiskBudgeting",
+    "hrp": "HierarchicalRiskParity",
 }
 _FEWEST_MOVES = 20
 # A solver's way of writing zero.
 _NEGLIGIBLE = 1e-4
+# A deposit earns the same on every bar.
+_LEAST_DEVIATION = 1e-12
 
 
 @dataclass
@@ -51,10 +50,16 @@ class BestByRisk(plugfolio.Allocator):
         return weights
 
     def _optimise(self, returns: plugfolio.Floats) -> plugfolio.Floats:
-        model = _METHODS[self.method]()
-        if not isinstance(model, InverseVolatility):
-            model.prior_estimator = EmpiricalPrior(covariance_estimator=LedoitWolf())
-        weights = model.fit(returns).weights_
+        if self.method == "inverse-volatility":
+            weights = 1 / np.maximum(returns.std(axis=0), _LEAST_DEVIATION)
+            weights /= weights.sum()
+        else:
+            # It takes most of a second to import, which the default method need not spend.
+            from skfolio import moments, optimization, prior
+
+            shrunk = prior.EmpiricalPrior(covariance_estimator=moments.LedoitWolf())
+            optimiser = getattr(optimization, _OPTIMISERS[self.method])
+            weights = optimiser(prior_estimator=shrunk).fit(returns).weights_
         weights[weights < _NEGLIGIBLE] = 0
         return weights / weights.sum()
 

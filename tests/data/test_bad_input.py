@@ -207,6 +207,14 @@ def test_valid_utf_8_is_always_read_as_such(write):
         assert plugfolio.load(write(f"{header},date,close\n5,2020-01-13,1\n")).has(header)
 
 
+@pytest.mark.parametrize("grouped", ["1234,5", "1.234,5", "1 234,5 €"])
+def test_decimal_commas_read_alike_with_or_without_grouping(write, grouped):
+    path = write(f"date;close;beta\n2020-01-13;13,51;-0,5\n2020-01-14;{grouped};\n")
+    market = plugfolio.load(path)
+    assert values(market, "close") == [13.51, 1234.5]
+    assert values(market, "beta")[0] == -0.5
+
+
 def test_a_setting_outranks_what_the_numbers_suggest(write):
     path = write("date;close;beta\n2020-01-13;1.234;0.5\n")
     assert values(plugfolio.load(path), "close") == [1.234]

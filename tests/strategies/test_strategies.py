@@ -163,6 +163,16 @@ def test_optimised_weights_of_independent_stocks_follow_their_risk(method, power
     np.testing.assert_allclose(result.next_orders.weight, [*expected, 0.25], atol=0.02)
 
 
+def test_inverse_volatility_weights_are_skfolio_s():
+    from skfolio.optimization import InverseVolatility
+
+    prices = plugfolio.simulate(6, 300)
+    scores, last = noise(prices, abstain=0), prices.dates[-1]
+    result = run(prices, Optimised, {"k": 6}, signals=scores, start=last, fractional=True)
+    expected = InverseVolatility().fit(prices.array("returns")[-250:]).weights_
+    np.testing.assert_allclose(result.next_orders.weight, expected, rtol=1e-9)
+
+
 def test_forecast_that_knows_the_future_wins_and_noise_does_not():
     prices = plugfolio.simulate(20, 200)
     tomorrow = prices.frame("open").pct_change().shift(-2).to_numpy()

@@ -3,12 +3,13 @@
 import math
 
 from plugfolio.errors import listed
-from plugfolio.evaluation.idle_cash import NOTABLY_IDLE
 from plugfolio.result.formats import signed_percent, whole_percent
 from plugfolio.result.roster import EXCHANGE, Roster
 
 # Less than this prints as 0.0%, and is no lead to speak of.
 LEAST_LEAD = 0.0005
+# Less of an account than this lying idle is only rounding.
+NOTABLY_IDLE = 0.1
 _MOSTLY_IDLE = 0.5
 _LONG_HORIZON = 20
 _MOST_MODELS_NAMED = 3

@@ -4,12 +4,10 @@ from plugfolio.data.market import Market
 from plugfolio.engine.core.account import Account
 from plugfolio.engine.core.outcome import BacktestData
 from plugfolio.engine.replay import Replay
+from plugfolio.evaluation.cautions import NOTABLY_IDLE
 from plugfolio.evaluation.measures import Measures
 from plugfolio.evaluation.metrics import summary
 from plugfolio.evaluation.rows import ComparisonRow
-
-# Less of an account than this lying idle is only rounding.
-NOTABLY_IDLE = 0.1
 
 
 def idle_cash(row: ComparisonRow, market: Market, start: int, account: Account) -> Measures:
