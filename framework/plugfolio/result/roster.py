@@ -83,7 +83,7 @@ class Roster:
 
 def _by_name(whole: pd.DataFrame) -> dict[str, pd.DataFrame]:
     (codes, names), rest = whole["name"].factorize(), whole.drop(columns="name")
-    parts = defaultdict(lambda: rest.iloc[:0])
+    parts: dict[str, pd.DataFrame] = defaultdict(lambda: rest.iloc[:0])
     for code, name in enumerate(names):
         inside = codes == code
         first, count = inside.argmax(), inside.sum()
