@@ -73,6 +73,19 @@ def test_a_pooled_estimator_equals_a_fit_by_hand():
     np.testing.assert_allclose(scores[200:], slope * x[200:] + intercept, atol=1e-8)
 
 
+@pytest.mark.parametrize("label", ["return", "rank"])
+def test_sharing_out_the_symbols_changes_no_score(monkeypatch, label):
+    market = plugfolio.simulate(12, 400, events=True)
+    study = plugfolio.Study(market, features=["ohlcv"], label=label, train=150, refit=100)
+    study.add("m", "ridge", per_symbol=True)
+    together = study.signals(jobs=1, cache=False)["m"].scores
+    monkeypatch.setattr("plugfolio.walkforward.job._SYMBOLS_A_TASK", 5)
+    # The second run reads each share from the cache.
+    for _ in range(2):
+        np.testing.assert_array_equal(study.signals(jobs=1)["m"].scores, together)
+    assert np.isfinite(together).any(axis=0).sum() > 10
+
+
 def test_a_per_symbol_model_equals_that_symbol_studied_alone():
     def last_return(market):
         return market.array("returns")

@@ -164,26 +164,34 @@ class Job:
             map(declares_lookback, model.fitted_plugins)
         ):
             whole_from = _NEARLY_ALL
-        # Symbols are shared out only if no stage would then be fitted again for each share.
-        shares_out = model.splits and not (model.pooled_stages or model.universe)
         for fold in self._folds:
             window = Window.of(market, model.first_row(market, fold), fold.stop, whole_from)
-            shares = [slice(0, None)]
-            if shares_out:
-                firsts = range(0, max(len(window.columns), 1), _SYMBOLS_A_TASK)
-                shares = [slice(first, first + _SYMBOLS_A_TASK) for first in firsts]
             is_last = fold is self._folds[-1]
-            for share in shares:
+            for part, (own, share) in enumerate(self._shares(window)):
                 yield Task(
                     model,
                     fold,
-                    FoldPanel(self.store, window),
+                    FoldPanel(self.store, own),
                     fold.start - window.first,
                     share,
+                    part,
                     is_last=is_last,
                     # Tomorrow's bar joins the last fold, and needs no new fit.
                     saves_chain=is_last and self.key is not None,
                 )
+
+    def _shares(self, window: Window) -> list[tuple[Window, slice]]:
+        """For each of a fold's tasks, its window and the columns of that which it forecasts."""
+        model, every = self.model, slice(0, None)
+        # Symbols are shared out only if no stage would then be fitted again for each share.
+        if not model.splits or model.pooled_stages or model.universe:
+            return [(window, every)]
+        firsts = range(0, max(len(window.columns), 1), _SYMBOLS_A_TASK)
+        shares = [slice(first, first + _SYMBOLS_A_TASK) for first in firsts]
+        # Any other label may compare a symbol with the rest.
+        if model.training.label == "return":
+            return [(replace(window, columns=window.columns[share]), every) for share in shares]
+        return [(window, share) for share in shares]
 
     def _resumed(self, task: Task) -> Task:
         """The task with its chain, if the cache has that. It may then need no training rows."""
@@ -251,7 +259,7 @@ class Job:
 
     def _key(self, task: Task, stop: int) -> tuple[object, ...]:
         data = self._market.fingerprint_until(stop), self.store.origins(stop)
-        return self.key, task.fold.number, task.fold.start, task.start, task.share, *data
+        return self.key, task.fold.number, task.fold.start, task.start, task.part, *data
 
     def _output_key(self, task: Task) -> str:
         return digest("fold", self._key(task, task.fold.stop), task.is_last, self._depth)

@@ -16,6 +16,7 @@ import numpy as np
 from plugfolio.arrays import Bools, Floats
 from plugfolio.data.market import Market
 from plugfolio.features.panel import Panel
+from plugfolio.plugins.identity import is_built_in
 from plugfolio.walkforward import cuts, outside
 from plugfolio.walkforward.audit import Auditor, AuditResult, Output, Outputs
 from plugfolio.walkforward.chain import Chain, Forecast
@@ -86,6 +87,8 @@ class Task:
     # The fold's first row in its panel, and the panel's columns that this task forecasts.
     start: int
     share: slice
+    # Its place among the tasks that share out the fold's symbols.
+    part: int = 0
     probes: Probes = field(default_factory=Probes)
     # The last fold gives its exhibits and fitted plugins.
     is_last: bool = False
@@ -120,7 +123,7 @@ class Task:
             reused=self.saved is not None,
         )
         if self.is_last:
-            output.exhibits = {} if share.start else chain.exhibits()
+            output.exhibits = {} if self.part else chain.exhibits()
             output.fitted = chain.packed()
         output.seconds = time.perf_counter() - clock
         return output
@@ -152,8 +155,10 @@ class _FoldAudit:
         self._task, self._probes, self._panel, self._start = task, task.probes, panel, task.start
         self._model, self._began = model, began
         self._columns = self._columns_to_probe(list(chain.by_column))
-        unused = chain.copy(self._columns)
-        self._chain = Unspoilt(unused, unused.copy)
+        self._chain = unused = chain.copy(self._columns)
+        # A built-in remembers nothing, and its plain copies may share work, as `arima`'s do.
+        is_ours = all(map(is_built_in, task.model.fitted_plugins))
+        self._unspoilt = None if is_ours else Unspoilt(unused, unused.copy)
         self._fitted = time.process_time()
 
     def of(self, forecast: Forecast) -> AuditResult:
@@ -161,7 +166,10 @@ class _FoldAudit:
         return findings + self._look_outside(forecast) if self._probes.suspects else findings
 
     def _rerun(self, panel: Panel, *pinned: Any) -> Forecast:
-        return self._chain.lend(lambda chain: chain.run(panel, self._start, *pinned))
+        def run(chain: Chain) -> Forecast:
+            return chain.run(panel, self._start, *pinned)
+
+        return self._unspoilt.lend(run) if self._unspoilt else run(self._chain.copy())
 
     def _refit(self, panel: Panel, *pinned: Any) -> Forecast:
         return self._model.lend(partial(self._fit_and_run, panel, pinned))
@@ -231,7 +239,7 @@ class _FoldAudit:
         # An honest plugin may have noted a date as it was fitted, so a refit has the last word.
         reads_dates = outside.probe_dates(auditor, who, [rerun, refit], cut)
         if probes.thorough:
-            seed = task.model.seed_for("decoy", task.fold.number, task.share.start)
+            seed = task.model.seed_for("decoy", task.fold.number, task.part)
             outside.probe_decoy(auditor, seed, reads_dates, task.model.fill)
         return replace(auditor.findings, random=set())
 
