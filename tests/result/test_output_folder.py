@@ -137,3 +137,17 @@ def test_writers_that_share_a_folder_take_turns(tmp_path):
     found = visible(tmp_path)
     assert set(found) == set(NAMES)
     assert len(set(found.values())) == 1
+
+
+def test_files_that_another_writer_adds_during_the_check_are_not_foreign(tmp_path, monkeypatch):
+    lexists, pending = os.path.lexists, [writers("theirs")]
+
+    def after_their_write(path):
+        if Path(path).name in NAMES and pending:
+            write_folder(tmp_path, pending.pop())
+        return lexists(path)
+
+    monkeypatch.setattr(os.path, "lexists", after_their_write)
+    write_folder(tmp_path, writers("ours"))
+    assert not pending
+    assert set(visible(tmp_path).values()) == {"ours"}

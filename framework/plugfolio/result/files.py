@@ -53,8 +53,12 @@ def check_folder(folder: str | Path, names: Iterable[str] = RESULT_FILES) -> Non
         if not os.access(nearest, os.W_OK | os.X_OK):
             raise InputError(f"Cannot write to {folder}: {nearest} is read-only.")
         finish_writing(folder)
-        ours = {name for group in _groups(folder) for name in group if (folder / name).is_file()}
-        foreign = [name for name in names if name not in ours and os.path.lexists(folder / name)]
+        foreign = _foreign(folder, names)
+        if foreign and any((folder / mark).exists() for mark in (_LOCK, _MANIFEST, _READY)):
+            # Another writer may have been half way through its swap.
+            with FileLock(folder / _LOCK):
+                _install(folder)
+                foreign = _foreign(folder, foreign)
     if foreign:
         raise InputError(
             f"{folder} already holds {listed(foreign)}, which Plugfolio did not write there. "
@@ -94,6 +98,12 @@ def finish_writing(folder: Path) -> None:
     if (folder / _READY).exists():
         with _plain_errors(folder), FileLock(folder / _LOCK):
             _install(folder)
+
+
+def _foreign(folder: Path, names: Iterable[str]) -> list[str]:
+    """Those of `names` that are there, and that we did not write."""
+    ours = {name for group in _groups(folder) for name in group if (folder / name).is_file()}
+    return [name for name in names if name not in ours and os.path.lexists(folder / name)]
 
 
 def _stage(folder: Path, staging: Path, writers: Writers) -> None:
