@@ -84,14 +84,17 @@ class _Unpickler(pickle.Unpickler):
 class Unspoilt(Generic[_Thing]):
     """Lends out a plugin as it was at one time, so that it remembers no data that it saw later.
 
-    Where no such copy can be made or will run, it lends what `otherwise` gives.
+    Where no such copy can be made or will run, it lends what `otherwise` gives. So it does for
+    a built-in, which remembers nothing, and whose plain copies may share work, as `arima`'s do.
     """
 
-    def __init__(self, thing: _Thing, otherwise: Callable[[], _Thing]) -> None:
+    def __init__(
+        self, thing: _Thing, otherwise: Callable[[], _Thing], built_in: bool = False
+    ) -> None:
         self._otherwise = otherwise
         self._snapshot: Snapshot[_Thing] | None = None
         with suppress(pickle.PicklingError):
-            self._snapshot = Snapshot(thing)
+            self._snapshot = None if built_in else Snapshot(thing)
         self._has_run = False
 
     def lend(self, use: Callable[[_Thing], _Value]) -> _Value:

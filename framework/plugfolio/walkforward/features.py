@@ -141,8 +141,8 @@ class FeatureSource:
 
     def _audited(self, market: Market) -> tuple[dict[str, NDArray[Any]], AuditResult]:
         plugin, options = self.plugin, self._options
-        # Both are taken before the plugin has seen any data. A built-in remembers none.
-        unspoilt = None if self._built_in else Unspoilt(plugin, lambda: plugin)
+        # Both are taken before the plugin has seen any data.
+        unspoilt = Unspoilt(plugin, lambda: plugin, self._built_in)
         without = None if self._built_in else outside.without_its_data(plugin, market, False)
         began = time.process_time()
         columns, baseline, flags = _Columns(plugin, market, self._seed), {}, set()
@@ -152,8 +152,7 @@ class FeatureSource:
         del columns
 
         def run(panel: Panel, cut: int) -> Mapping[str, Output]:
-            use = partial(self._run, baseline, panel, cut)
-            return unspoilt.lend(use) if unspoilt else use(plugin)
+            return unspoilt.lend(partial(self._run, baseline, panel, cut))
 
         auditor = Auditor(Panel.of(market), baseline, run)
         try:

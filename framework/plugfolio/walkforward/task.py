@@ -155,10 +155,9 @@ class _FoldAudit:
         self._task, self._probes, self._panel, self._start = task, task.probes, panel, task.start
         self._model, self._began = model, began
         self._columns = self._columns_to_probe(list(chain.by_column))
-        self._chain = unused = chain.copy(self._columns)
-        # A built-in remembers nothing, and its plain copies may share work, as `arima`'s do.
-        is_ours = all(map(is_built_in, task.model.fitted_plugins))
-        self._unspoilt = None if is_ours else Unspoilt(unused, unused.copy)
+        unused = chain.copy(self._columns)
+        built_in = all(map(is_built_in, task.model.fitted_plugins))
+        self._chain = Unspoilt(unused, unused.copy, built_in)
         self._fitted = time.process_time()
 
     def of(self, forecast: Forecast) -> AuditResult:
@@ -166,10 +165,7 @@ class _FoldAudit:
         return findings + self._look_outside(forecast) if self._probes.suspects else findings
 
     def _rerun(self, panel: Panel, *pinned: Any) -> Forecast:
-        def run(chain: Chain) -> Forecast:
-            return chain.run(panel, self._start, *pinned)
-
-        return self._unspoilt.lend(run) if self._unspoilt else run(self._chain.copy())
+        return self._chain.lend(lambda chain: chain.run(panel, self._start, *pinned))
 
     def _refit(self, panel: Panel, *pinned: Any) -> Forecast:
         return self._model.lend(partial(self._fit_and_run, panel, pinned))
