@@ -1,4 +1,4 @@
-"""Array types, and the two operations on dates x symbols arrays that every stage needs."""
+"""Array types, and the few operations on arrays that several stages need."""
 
 from typing import Any, TypeVar
 
@@ -24,6 +24,11 @@ class _Seal:
 def sealed(view: _Array) -> _Array:
     """The same memory, read-only for good, with no `.base` that leads to later rows."""
     return np.asarray(_Seal(view))  # type: ignore[return-value]
+
+
+def concatenated(arrays: list[NDArray[Any]]) -> NDArray[Any]:
+    """The arrays end to end. A lone one is not copied."""
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def carry_forward(values: _Array, known: Bools | None = None) -> _Array:

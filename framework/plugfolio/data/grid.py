@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Floats, Ints
+from plugfolio.arrays import Bools, Floats, Ints, concatenated
 from plugfolio.data.bars import PriceRows
 from plugfolio.data.dates import shown
 from plugfolio.data.limits import refuse_over
@@ -31,7 +31,7 @@ class Grid:
         if not self.symbols:
             raise InputError(f"{source} has no row with a price. Check the export.")
         pairs = zip(parts, self.columns_by_part, strict=True)
-        columns = _joined([found[part.symbols.codes] for part, found in pairs])
+        columns = concatenated([found[part.symbols.codes] for part, found in pairs])
         stamps, clock = on_one_clock(
             [one.times for one in parts], columns, self.symbols, source, notes
         )
@@ -39,7 +39,7 @@ class Grid:
         codes, distinct = pd.factorize(stamps.view("i8"), size_hint=_USUAL_DATES)
         stamps = distinct.view("M8[us]")
         priced = np.zeros(len(stamps), bool)
-        priced[codes[_joined([_counts_as_a_bar(part) for part in parts])]] = True
+        priced[codes[concatenated([_counts_as_a_bar(part) for part in parts])]] = True
         if len(blank := np.sort(stamps[~priced & ~np.isnat(stamps)])):
             notes.append(
                 f"Dates with only blank rows are left out: {len(blank)}, from {shown(blank[0])}."
@@ -97,7 +97,7 @@ class Grid:
             np.full(len(part.symbols.codes), blank) if piece is None else piece
             for part, piece in zip(self._parts, pieces, strict=True)
         ]
-        return _joined(filled)[self._order]
+        return concatenated(filled)[self._order]
 
     def _sort(self, rows: Ints, columns: Ints) -> None:
         self._order: slice | Ints = slice(None)
@@ -143,10 +143,6 @@ class Grid:
             f"{' and '.join(sides)}. Keep one row for each date and symbol"
             + (', or name the symbols\' column: columns = { symbol = "..." }.' if unnamed else ".")
         )
-
-
-def _joined(arrays: list[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
 
 
 def _delists_on(part: PriceRows, day: pd.Timestamp) -> bool:

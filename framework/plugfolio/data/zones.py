@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 import pandas as pd
 
-from plugfolio.arrays import Bools, Ints
+from plugfolio.arrays import Bools, Ints, concatenated
 from plugfolio.data.dates import DAY, Offsets, Stamps, shown
 from plugfolio.data.stamps import utc_offsets
 from plugfolio.data.symbols import currency_and_zone
@@ -53,11 +53,10 @@ def on_one_clock(
     times: Sequence[Times], columns: Ints, symbols: Sequence[str], source: str, notes: list[str]
 ) -> tuple[Stamps, pd.Series | None]:
     """Each row's place on the calendar, NaT to leave it out, and the calendar's offset from UTC."""
-    if len(times) == 1 and times[0].offsets is None:
-        return times[0].stamps, None
-    stamps = np.concatenate([one.stamps for one in times])
+    stamps = concatenated([one.stamps for one in times])
     if all(one.offsets is None for one in times):
         return stamps, None
+    stamps = stamps.copy()
     offsets, in_utc = np.full(len(stamps), "NaT", "m8[us]"), np.zeros(len(stamps), bool)
     for one, stop in zip(times, np.cumsum([len(one.stamps) for one in times]), strict=True):
         if one.offsets is not None:
