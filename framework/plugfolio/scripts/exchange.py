@@ -11,7 +11,6 @@ from plugfolio.engine.adapter.broker import Broker
 from plugfolio.engine.adapter.fast.cerebro import FastCerebro
 from plugfolio.engine.adapter.feed import Calendar
 from plugfolio.engine.adapter.orders import Order, notices
-from plugfolio.engine.adapter.targets import replace_pending_targets
 from plugfolio.engine.core.context import TradingContext
 from plugfolio.engine.core.ledger import Ledger
 from plugfolio.engine.core.outcome import BacktestData
@@ -49,7 +48,9 @@ def trade_on_exchange(reruns: Reruns, bars: ScriptMarket, context: TradingContex
     cerebro.broker = broker = ExchangeBroker(ledger, bars)
     broker.comminfo = schemes
     with reruns.contained():
-        FastCerebro.runstrategies(cerebro, reruns.declared(), predata=cerebro._dopreload)
+        FastCerebro.runstrategies(
+            cerebro, reruns.declared(broker.cancel), predata=cerebro._dopreload
+        )
     if not broker.steps:
         raise PlugfolioError("Its feeds gave no bars when they were read a second time.")
     broker.value_the_rest()
@@ -87,8 +88,6 @@ class ExchangeBroker(Broker):
     def next(self) -> None:
         if not self.steps:
             self.cerebro.strategy = self.cerebro.runningstrats[0]
-            for strategy in self.cerebro.runningstrats:
-                replace_pending_targets(strategy)
         if self.steps == len(self._rows):
             self.cerebro.runstop()
             return
