@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 import plugfolio
-from benchmarks.bench_networks import BINS, log_returns
+from benchmarks.bench_networks import widest_similarity
 from benchmarks.harness import Row, best_of, data_folder, run_peer
 from plugfolio_plugins import networks
 from plugfolio_plugins.boosted_trees import BoostedTrees
@@ -20,14 +20,11 @@ FORECAST_ROWS = 300_000
 
 
 def measure():
-    markets = [plugfolio.load(data_folder() / name / "daily.parquet") for name in ("us", "cn")]
-    returns = np.hstack([log_returns(market) for market in markets])
-    fullest = np.argsort(np.isnan(returns).sum(axis=0), kind="stable")[:1000]
-    similarity = networks.nmi(returns[:, fullest], BINS)
+    similarity = widest_similarity()
     yield planarity_beside_peer(similarity)
     yield louvain_beside_peer(similarity)
     yield centralities_beside_peer(networks.pmfg(similarity))
-    yield trees_beside_peer(markets[1])
+    yield trees_beside_peer(plugfolio.load(data_folder() / "cn" / "daily.parquet"))
 
 
 def planarity_beside_peer(similarity):

@@ -65,13 +65,17 @@ def pmfg_beside_peer(kind, similarity, file):
     return Row(work, seconds, peer="rustworkx loop", theirs=peer["seconds"], target=10)
 
 
-def large_pmfgs():
-    # No one market here has 1,000 stocks, so two stand side by side, on their own last days.
+def widest_similarity():
+    """No one market here has 1,000 stocks, so two stand side by side, on their own last days."""
     markets = [plugfolio.load(data_folder() / name / "daily.parquet") for name in ("us", "cn")]
     real = np.hstack([log_returns(market) for market in markets])
     fullest = np.argsort(np.isnan(real).sum(axis=0), kind="stable")[:1000]
+    return networks.nmi(real[:, fullest], BINS)
+
+
+def large_pmfgs():
     matrices = {
-        "S&P 500 and CSI 300 mutual information": networks.nmi(real[:, fullest], BINS),
+        "S&P 500 and CSI 300 mutual information": widest_similarity(),
         "random matrix": unstructured(1000),
     }
     for kind, similarity in matrices.items():
