@@ -62,7 +62,7 @@ class Rebalancer:
             ledger, self._signals, settings.invested, spacing, {} if memo is None else memo
         )
         scores, swaps = self._signals.scores, allocator.swaps()
-        # Single precision has the bar loop compiled again, which only spares copying many scores.
+        # Each precision compiles the bar loop anew, so a small table is copied to double instead.
         stays_single = scores.dtype == np.float32 and scores.size > _TABLE_CELLS
         self._blank = NO_REBALANCE._replace(
             scores=fixed(scores, np.float32 if stays_single else float),
